@@ -1,0 +1,19 @@
+//! Berth's resources, each defined once, and the names that it puts on other objects.
+
+mod duration;
+pub mod names;
+pub mod profile;
+mod schema;
+
+pub use duration::{Duration, InvalidDuration};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+pub use profile::PlacementProfile;
+pub use schema::limits;
+
+/// The `apiVersion` of Berth's resources, and of its commands' JSON output.
+pub const API_VERSION: &str = "berth.dev/v1alpha1";
+
+/// The definitions of all of Berth's resources.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![profile::crd()]
+}

@@ -1,0 +1,31 @@
+//! Names that users and other programs rely on.
+
+/// Pod annotation: the profiles to apply, comma-separated. An unusable name refuses the pod.
+pub const PROFILE_ANNOTATION: &str = "berth.dev/profile";
+
+/// Pod annotation: as [`PROFILE_ANNOTATION`], but an unusable name only warns.
+pub const OPENFAAS_PROFILE_ANNOTATION: &str = "com.openfaas.profile";
+
+/// Pod annotation that Berth writes: `name@hash` for each profile applied.
+pub const APPLIED_ANNOTATION: &str = "berth.dev/applied";
+
+/// Annotation on a dry-run pod that asks the webhook to identify itself.
+pub const PROBE_ANNOTATION: &str = "berth.dev/probe";
+
+/// Precedes the replica's name in the webhook's answer to a probe.
+pub const PROBE_ANSWER: &str = "probe answered by ";
+
+/// The namespace that Berth uses unless it is installed in another.
+pub const DEFAULT_NAMESPACE: &str = "berth-system";
+
+/// The `MutatingWebhookConfiguration`.
+pub const WEBHOOK_CONFIGURATION: &str = "berth";
+
+/// The Service in front of the webhook.
+pub const SERVICE: &str = "berth";
+
+/// The Lease that the leading replica holds.
+pub const LEASE: &str = "berth";
+
+/// The Secret with the certificate that Berth issues for itself.
+pub const CERTIFICATE_SECRET: &str = "berth-webhook-tls";

@@ -1,0 +1,270 @@
+//! The PlacementProfile resource.
+//!
+//! Doc comments here become the descriptions that `kubectl explain` shows.
+
+#![expect(clippy::duplicated_attributes, reason = "printer columns share their types")]
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{
+        Affinity, PodDNSConfig, PodSecurityContext, Toleration, TopologySpreadConstraint,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    apimachinery::pkg::{
+        api::resource::Quantity,
+        apis::meta::v1::{Condition, LabelSelector},
+    },
+};
+use kube::{CustomResource, CustomResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Duration, schema};
+
+/// The definition of PlacementProfile.
+pub fn crd() -> CustomResourceDefinition {
+    PlacementProfile::crd()
+}
+
+/// Which pods the profile applies to, and what it gives them.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "berth.dev",
+    version = "v1alpha1",
+    kind = "PlacementProfile",
+    category = "berth",
+    status = "PlacementProfileStatus",
+    doc = "A PlacementProfile says where the pods that it applies to run, and how they leave.",
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(name = "Current", type_ = "integer", json_path = ".status.pods.current"),
+    printcolumn(name = "Stale", type_ = "integer", json_path = ".status.pods.stale"),
+    printcolumn(name = "Failure policy", type_ = "string", json_path = ".spec.failurePolicy"),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        priority = 1,
+        json_path = ".status.conditions[?(@.type==\"Ready\")].message"
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = schema::profile)]
+pub struct PlacementProfileSpec {
+    /// The namespaces that the profile is open to. An empty selector means all of them.
+    pub namespace_selector: LabelSelector,
+
+    /// The pods that get the profile without asking. When absent, only pods that name the profile
+    /// in the annotation berth.dev/profile or com.openfaas.profile get it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_selector: Option<LabelSelector>,
+
+    /// What happens to the profile's pods while Berth is down: Ignore admits them unchanged, and
+    /// Fail refuses them.
+    #[serde(default)]
+    pub failure_policy: FailurePolicy,
+
+    /// What the profile gives its pods.
+    #[serde(flatten)]
+    pub settings: Settings,
+}
+
+/// The part of a profile that affects pods.
+// The stamp's hash is taken over this as JSON. Unset fields are left out, so that a field added
+// later changes no existing hash.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    /// Whose value stands when the pod and the profile both set a single-valued field.
+    #[serde(default)]
+    pub precedence: Precedence,
+
+    /// Tolerations, added unless the pod has an equivalent one.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tolerations: Vec<Toleration>,
+
+    /// Node labels that are required as well as the pod's own.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub node_selector: BTreeMap<String, String>,
+
+    /// Required node affinity must hold as well as the pod's own. Other terms are added unless the
+    /// pod has them.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub affinity: Affinity,
+
+    /// Spread constraints, added unless the pod has one with the same topologyKey and
+    /// whenUnsatisfiable. labelSelector defaults to the pod's own workload, and nodeTaintsPolicy
+    /// to Honor.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub topology_spread_constraints: Vec<TopologySpreadConstraint>,
+
+    /// The scheduler. A pod that names default-scheduler counts as naming none.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub scheduler_name: String,
+
+    /// The PriorityClass. A pod with the global default class counts as having none.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub priority_class_name: String,
+
+    /// The RuntimeClass.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub runtime_class_name: String,
+
+    /// The pod's security context, merged field by field.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub pod_security_context: PodSecurityContext,
+
+    /// The DNS policy. A pod with the default policy counts as having none.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub dns_policy: String,
+
+    /// DNS settings, merged field by field.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub dns_config: PodDNSConfig,
+
+    /// Requests and limits for each app container, merged value by value.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub resources: Resources,
+
+    /// How long the pod may take to finish its work once it is told to stop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub termination: Option<Termination>,
+}
+
+/// What happens to a profile's pods while Berth is down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum FailurePolicy {
+    /// They are admitted unchanged.
+    #[default]
+    Ignore,
+    /// They are refused.
+    Fail,
+}
+
+/// Whose value stands when a pod and a profile both have one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Precedence {
+    /// The pod's.
+    #[default]
+    Pod,
+    /// The profile's.
+    Profile,
+}
+
+/// A container's requests and limits.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Resources {
+    /// The most that the container may use, by resource name.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub limits: BTreeMap<String, Quantity>,
+
+    /// What is set aside for the container, by resource name.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub requests: BTreeMap<String, Quantity>,
+}
+
+/// How a pod's grace period is worked out.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Termination {
+    /// Reads the longest request from a known platform's own environment variables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preset: Option<TerminationPreset>,
+
+    /// Reads the longest request from this environment variable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub longest_request_env: Option<String>,
+
+    /// The longest request. With preset or longestRequestEnv, it is the fallback for pods whose
+    /// variables cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub longest_request: Option<Duration>,
+
+    /// A sleep before SIGTERM, for containers that have no preStop hook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pre_stop_delay: Option<Duration>,
+
+    /// Berth raises no grace period above this.
+    #[serde(default = "default_max_grace_period")]
+    pub max_grace_period: Duration,
+}
+
+/// A platform whose timeouts Berth can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum TerminationPreset {
+    /// The OpenFaaS watchdog.
+    OpenFaaS,
+}
+
+/// What Berth last observed.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PlacementProfileStatus {
+    /// The generation that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+
+    /// Ready is true when the profile is valid and the API server sends its new pods to Berth.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+
+    /// The hash that new pods get in their berth.dev/applied annotation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hash: Option<String>,
+
+    /// The live pods that the profile applies to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods: Option<PodCounts>,
+
+    /// Up to ten warnings that the profile gives its live pods.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub warnings: Vec<PodWarning>,
+
+    /// Up to ten selected DaemonSets whose templates lack the profile's placement.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub daemon_sets: Vec<DaemonSetPatch>,
+}
+
+/// How many of a profile's pods have all that it gives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct PodCounts {
+    /// Pods that the profile would leave as they are.
+    pub current: i64,
+    /// Pods that the profile would change or refuse if they were created now.
+    pub stale: i64,
+}
+
+/// A warning that holds for some of a profile's pods.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct PodWarning {
+    /// What is wrong, and what to do.
+    pub message: String,
+    /// How many pods it holds for.
+    pub pods: i64,
+    /// One of them, as namespace/name.
+    pub example: String,
+}
+
+/// A change that a DaemonSet needs, since its controller picks nodes by the template alone.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct DaemonSetPatch {
+    /// The DaemonSet's namespace.
+    pub namespace: String,
+    /// The DaemonSet's name.
+    pub name: String,
+    /// A JSON merge patch, for kubectl patch --type merge.
+    pub patch: String,
+}
+
+fn default_max_grace_period() -> Duration {
+    Duration::from_secs(3600)
+}
+
+fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

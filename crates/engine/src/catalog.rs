@@ -1,0 +1,208 @@
+//! All profiles, and which of them a pod gets.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use crate::{
+    Profile,
+    finding::{Concern, Refusal, Unusable, Warning},
+    pod::Pod,
+    selector::{Labels, Selector, Test},
+};
+
+/// The label that the API server gives every namespace, with its name as the value.
+pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// No object has a longer name, so no more of one is repeated in a message.
+const MAX_NAME_LENGTH: usize = 253;
+
+/// A pod's namespace.
+#[derive(Clone, Copy, Debug)]
+pub struct Namespace<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its labels, or `None` when they are not known, as in a manifest.
+    pub labels: Option<&'a Labels>,
+}
+
+impl Namespace<'_> {
+    fn label(&self, key: &str) -> Option<&str> {
+        if key == NAMESPACE_NAME_LABEL {
+            Some(self.name)
+        } else {
+            self.labels?.get(key).map(String::as_str)
+        }
+    }
+
+    /// Whether `selector` selects this namespace, or `None` if that turns on unknown labels.
+    fn is_in(&self, selector: &Selector) -> Option<bool> {
+        let mut verdict = Some(true);
+        for each in selector.requirements() {
+            if self.labels.is_none() && each.key != NAMESPACE_NAME_LABEL {
+                verdict = None;
+            } else if !each.test.passes(self.label(&each.key)) {
+                return Some(false);
+            }
+        }
+        verdict
+    }
+}
+
+/// The profiles for one pod.
+#[derive(Debug, Default)]
+pub struct Selection<'a> {
+    /// The profiles that apply: selected ones by name, then named ones in the order written.
+    pub profiles: Vec<&'a Profile>,
+    /// Profiles that would apply if the namespace has the right labels, which are not known.
+    pub undecided: Vec<&'a Profile>,
+    /// Names under `com.openfaas.profile` that gave nothing.
+    pub warnings: Vec<Warning>,
+    /// Set when a name under `berth.dev/profile` gave nothing.
+    pub refusal: Option<Refusal>,
+}
+
+/// Every profile there is, indexed so that a pod is compared with few of them.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    /// `None` stands for an invalid profile.
+    by_name: BTreeMap<String, Option<Arc<Profile>>>,
+    by_pod_label: Index,
+    by_namespace_label: Index,
+    /// Profiles whose selectors require no particular label value.
+    unindexed: Vec<Arc<Profile>>,
+}
+
+/// Profiles by a label key and value that they require.
+type Index = HashMap<String, HashMap<String, Vec<Arc<Profile>>>>;
+
+impl Catalog {
+    /// Indexes profiles, given by name. `None` stands for an invalid one.
+    pub fn new(profiles: impl IntoIterator<Item = (String, Option<Arc<Profile>>)>) -> Self {
+        let mut catalog = Self { by_name: profiles.into_iter().collect(), ..Self::default() };
+        for profile in catalog.by_name.values().flatten() {
+            let Some(pods) = &profile.pods else { continue };
+            if !file(&mut catalog.by_pod_label, pods, profile)
+                && !file(&mut catalog.by_namespace_label, &profile.namespaces, profile)
+            {
+                catalog.unindexed.push(profile.clone());
+            }
+        }
+        catalog
+    }
+
+    /// Every profile by name, as [`Self::new`] takes them.
+    pub fn entries(&self) -> &BTreeMap<String, Option<Arc<Profile>>> {
+        &self.by_name
+    }
+
+    /// The valid profiles, by name.
+    pub fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.by_name.values().flatten().map(Arc::as_ref)
+    }
+
+    /// Finds the profiles for a pod.
+    pub fn select(&self, pod: &Pod, namespace: Namespace) -> Selection<'_> {
+        let mut selection = Selection::default();
+        if pod.is_mirror() {
+            return selection;
+        }
+        for profile in self.candidates(pod.labels(), namespace) {
+            if profile.pods.as_ref().is_some_and(|pods| pods.matches(pod.labels())) {
+                match namespace.is_in(&profile.namespaces) {
+                    Some(true) => selection.profiles.push(profile),
+                    Some(false) => {}
+                    None => selection.undecided.push(profile),
+                }
+            }
+        }
+        selection.profiles.sort_by_key(|profile| profile.name());
+
+        for (name, strictness) in named_profiles(pod) {
+            let Err(why) = self.add_named(name, namespace, &mut selection) else { continue };
+            let name = name.chars().take(MAX_NAME_LENGTH).collect();
+            match strictness {
+                Strictness::Refuse => {
+                    selection.refusal.get_or_insert(Refusal::Profile { name, why });
+                }
+                Strictness::Warn => {
+                    selection
+                        .warnings
+                        .push(Warning { profile: name, concern: Concern::Skipped(why) });
+                }
+            }
+        }
+        selection
+    }
+
+    /// A superset of the profiles whose selectors match, each of them once.
+    fn candidates(&self, pod: &Labels, namespace: Namespace) -> Vec<&Profile> {
+        if namespace.labels.is_none() {
+            return self.profiles().collect();
+        }
+        let by_pod = pod.iter().filter_map(|(key, value)| self.by_pod_label.get(key)?.get(value));
+        let by_namespace = self
+            .by_namespace_label
+            .iter()
+            .filter_map(|(key, values)| values.get(namespace.label(key)?));
+        by_pod.chain(by_namespace).flatten().chain(&self.unindexed).map(Arc::as_ref).collect()
+    }
+
+    fn add_named<'a>(
+        &'a self,
+        name: &str,
+        namespace: Namespace,
+        selection: &mut Selection<'a>,
+    ) -> Result<(), Unusable> {
+        let profile = self.by_name.get(name).ok_or(Unusable::Missing)?;
+        let profile = profile.as_deref().ok_or(Unusable::Invalid)?;
+        let list = match namespace.is_in(&profile.namespaces) {
+            Some(true) => &mut selection.profiles,
+            Some(false) => return Err(Unusable::Closed(namespace.name.to_owned())),
+            None => &mut selection.undecided,
+        };
+        // Naming a profile that also selects the pod moves it to where it is named.
+        list.retain(|other| other.name() != name);
+        list.push(profile);
+        Ok(())
+    }
+}
+
+/// Files a profile under the first label whose values `selector` lists, if there is one.
+fn file(index: &mut Index, selector: &Selector, profile: &Arc<Profile>) -> bool {
+    for each in selector.requirements() {
+        if let Test::In(values) = &each.test {
+            let by_value = index.entry(each.key.clone()).or_default();
+            for value in values {
+                by_value.entry(value.clone()).or_default().push(profile.clone());
+            }
+            return true;
+        }
+    }
+    false
+}
+
+/// What an unusable name does to the pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strictness {
+    /// It is under `berth.dev/profile`.
+    Refuse,
+    /// It is under `com.openfaas.profile`, and OpenFaaS may own the name.
+    Warn,
+}
+
+/// The profile names in a pod's annotations, Berth's own annotation first, each name once.
+pub fn named_profiles(pod: &Pod) -> impl Iterator<Item = (&str, Strictness)> {
+    let lists = pod.annotations().into_iter().flat_map(|annotations| {
+        [
+            (&annotations.profile, Strictness::Refuse),
+            (&annotations.openfaas_profile, Strictness::Warn),
+        ]
+    });
+    let mut seen = HashSet::new();
+    lists
+        .filter_map(|(list, strictness)| Some((list.as_deref()?, strictness)))
+        .flat_map(|(list, strictness)| list.split(',').map(move |name| (name.trim(), strictness)))
+        .filter(move |(name, _)| !name.is_empty() && seen.insert(*name))
+}

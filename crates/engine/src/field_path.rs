@@ -1,0 +1,95 @@
+//! The way to a field within an object, and mistakes found there.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+/// A path such as `spec.tolerations[2].effect`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FieldPath(Vec<Step>);
+
+/// One step of a [`FieldPath`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Into an object.
+    Key(String),
+    /// Into a list.
+    Index(usize),
+}
+
+impl FieldPath {
+    /// The path to a member of the object at this path.
+    #[must_use]
+    pub fn key(&self, key: &str) -> Self {
+        self.steps().iter().cloned().chain([Step::Key(key.to_owned())]).collect()
+    }
+
+    /// The path to an item of the list at this path.
+    #[must_use]
+    pub fn index(&self, index: usize) -> Self {
+        self.steps().iter().cloned().chain([Step::Index(index)]).collect()
+    }
+
+    /// This path, continued by another.
+    #[must_use]
+    pub fn join(&self, rest: &Self) -> Self {
+        self.steps().iter().chain(rest.steps()).cloned().collect()
+    }
+
+    /// The steps, outermost first.
+    pub fn steps(&self) -> &[Step] {
+        &self.0
+    }
+}
+
+impl FromIterator<Step> for FieldPath {
+    fn from_iter<I: IntoIterator<Item = Step>>(steps: I) -> Self {
+        Self(steps.into_iter().collect())
+    }
+}
+
+impl fmt::Display for FieldPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, step) in self.0.iter().enumerate() {
+            match step {
+                Step::Index(index) => write!(f, "[{index}]")?,
+                Step::Key(key) if !key.chars().all(char::is_alphanumeric) => {
+                    write!(f, "[{key:?}]")?;
+                }
+                Step::Key(key) if position == 0 => f.write_str(key)?,
+                Step::Key(key) => write!(f, ".{key}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A mistake in one field.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path}: {message}")]
+pub struct Problem {
+    /// The field.
+    pub path: FieldPath,
+    /// What is wrong with it.
+    pub message: String,
+}
+
+/// Decodes the value found at `at`, and on failure says which field is at fault.
+pub fn decode<'de, T: Deserialize<'de>>(value: &'de Value, at: &FieldPath) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let steps = error.path().iter().filter_map(|segment| match segment {
+            Segment::Seq { index } => Some(Step::Index(*index)),
+            Segment::Map { key } => Some(Step::Key(key.clone())),
+            Segment::Enum { .. } | Segment::Unknown => None,
+        });
+        let mut message = error.inner().to_string();
+        // YAML reads an unquoted 600 or yes as a number or a boolean.
+        let is_scalar = message.contains("integer `") || message.contains("boolean `");
+        if is_scalar && message.ends_with("expected a string") {
+            message.push_str("; put the value in quotes");
+        }
+        Problem { path: at.join(&steps.collect()), message }
+    })
+}

@@ -1,0 +1,24 @@
+//! Berth's decisions, as pure functions: no client, clock or files.
+//!
+//! The webhook, the controllers and the command line all call these, so a preview agrees with what
+//! happens. [`admission::admit`] is the place to start reading: [`Catalog::select`] finds a pod's
+//! profiles, and [`merge()`] applies them.
+
+pub mod admission;
+pub mod assessment;
+pub mod catalog;
+pub mod field_path;
+pub mod finding;
+pub mod merge;
+pub mod node_terms;
+pub mod pod;
+pub mod profile;
+pub mod quantity;
+pub mod registration;
+pub mod requester;
+pub mod selector;
+pub mod status;
+
+pub use catalog::Catalog;
+pub use merge::merge;
+pub use profile::Profile;

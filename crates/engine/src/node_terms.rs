@@ -1,0 +1,122 @@
+//! Required node affinity: terms of which a node must match at least one.
+
+use k8s_openapi::api::core::v1 as core;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::selector::{Requirement, Selector, Test};
+
+/// Put before a `matchFields` key, so that it can share a selector with labels.
+const FIELD_PREFIX: &str = "field:";
+
+/// A node selector term.
+///
+/// Terms get copied when two rules are combined, so they keep the fields that Berth does not know.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Term {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    match_expressions: Option<Vec<Expression>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    match_fields: Option<Vec<Expression>>,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+struct Expression {
+    key: String,
+    operator: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<Vec<String>>,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+}
+
+impl Term {
+    /// The nodes that the term matches, or `None` for an empty term, which matches none.
+    ///
+    /// An expression that Berth cannot read is left out. That errs towards more nodes, so nothing
+    /// is wrongly called implied or impossible.
+    pub fn selector(&self) -> Option<Selector> {
+        let labels = self.match_expressions.iter().flatten().map(|each| ("", each));
+        let fields = self.match_fields.iter().flatten().map(|each| (FIELD_PREFIX, each));
+        let mut expressions = labels.chain(fields).peekable();
+        expressions.peek()?;
+        let requirement = |(prefix, each): (&str, &Expression)| {
+            let test = Test::parse(&each.operator, each.values.as_deref().unwrap_or_default())?;
+            Some(Requirement { key: format!("{prefix}{}", each.key), test })
+        };
+        Some(expressions.filter_map(requirement).collect())
+    }
+
+    /// Whether every node that this term matches also matches one of `others`.
+    fn is_within(&self, others: &[Self]) -> bool {
+        self.selector().is_none_or(|own| is_within(&own, others))
+    }
+
+    fn and(&self, other: &Self) -> Self {
+        let mut both = self.clone();
+        for (own, extra) in [
+            (&mut both.match_expressions, &other.match_expressions),
+            (&mut both.match_fields, &other.match_fields),
+        ] {
+            for expression in extra.iter().flatten() {
+                let own = own.get_or_insert_default();
+                if !own.contains(expression) {
+                    own.push(expression.clone());
+                }
+            }
+        }
+        both
+    }
+}
+
+impl From<&core::NodeSelectorTerm> for Term {
+    fn from(term: &core::NodeSelectorTerm) -> Self {
+        let convert = |list: &Option<Vec<core::NodeSelectorRequirement>>| {
+            let expression = |each: &core::NodeSelectorRequirement| Expression {
+                key: each.key.clone(),
+                operator: each.operator.clone(),
+                values: each.values.clone().filter(|values| !values.is_empty()),
+                unknown: Map::new(),
+            };
+            list.as_ref().map(|list| list.iter().map(expression).collect())
+        };
+        Self {
+            match_expressions: convert(&term.match_expressions),
+            match_fields: convert(&term.match_fields),
+            unknown: Map::new(),
+        }
+    }
+}
+
+/// Whether every node that `nodes` selects provably matches one of `terms`.
+pub fn is_within(nodes: &Selector, terms: &[Term]) -> bool {
+    terms.iter().filter_map(Term::selector).any(|term| nodes.implies(&term))
+}
+
+/// The terms for the nodes that match both `own` and `extra`.
+///
+/// Terms are alternatives, so appending one would loosen the rule: this is the cross product.
+/// Each of `own` stays at its index and further products follow, which keeps the patch small.
+/// A term that is already within `extra` is left alone, which makes this idempotent.
+pub fn intersect(own: &[Term], extra: &[Term]) -> Vec<Term> {
+    let mut terms = Vec::with_capacity(own.len());
+    let mut further = Vec::new();
+    for term in own {
+        if term.is_within(extra) {
+            terms.push(term.clone());
+            continue;
+        }
+        let (possible, impossible): (Vec<_>, Vec<_>) = extra
+            .iter()
+            .map(|other| term.and(other))
+            .partition(|product| product.selector().is_some_and(|nodes| nodes.is_satisfiable()));
+        let mut possible = possible.into_iter();
+        terms.extend(possible.next().or_else(|| impossible.into_iter().next()));
+        further.extend(possible);
+    }
+    terms.append(&mut further);
+    terms
+}

@@ -1,0 +1,109 @@
+//! A position in a profile, and the checks that many fields share.
+
+use std::{cell::RefCell, fmt::Display, ops::RangeInclusive};
+
+use crate::field_path::{FieldPath, Problem};
+
+/// A field being checked. Checks record what is wrong and go on, so that one run finds it all.
+pub(super) struct Field<'a> {
+    path: FieldPath,
+    problems: &'a RefCell<Vec<Problem>>,
+}
+
+impl<'a> Field<'a> {
+    pub(super) fn root(problems: &'a RefCell<Vec<Problem>>) -> Self {
+        Self { path: FieldPath::default(), problems }
+    }
+
+    pub(super) fn get(&self, key: &str) -> Self {
+        Self { path: self.path.key(key), problems: self.problems }
+    }
+
+    /// Checks a list's length, and then each of its items.
+    pub(super) fn each<'v, T: 'v>(
+        &self,
+        items: impl IntoIterator<Item = &'v T>,
+        at_most: usize,
+        mut check: impl FnMut(&Self, &'v T),
+    ) {
+        let mut count = 0;
+        for item in items {
+            check(&Self { path: self.path.index(count), problems: self.problems }, item);
+            count += 1;
+        }
+        self.at_most(count, at_most);
+    }
+
+    pub(super) fn at_most(&self, count: usize, limit: usize) {
+        self.require(count <= limit, format_args!("must have at most {limit} entries"));
+    }
+
+    pub(super) fn require(&self, holds: bool, message: impl Display) {
+        if !holds {
+            let problem = Problem { path: self.path.clone(), message: message.to_string() };
+            self.problems.borrow_mut().push(problem);
+        }
+    }
+
+    pub(super) fn one_of(&self, value: Option<&str>, allowed: &[&str]) {
+        if let Some(value) = value.filter(|value| !allowed.contains(value)) {
+            let named: Vec<_> = allowed.iter().copied().filter(|name| !name.is_empty()).collect();
+            self.require(false, format_args!("must be one of {}, not {value:?}", named.join(", ")));
+        }
+    }
+
+    pub(super) fn within(&self, value: Option<impl Into<i64>>, range: RangeInclusive<i32>) {
+        let (least, most) = (i64::from(*range.start()), i64::from(*range.end()));
+        let holds = value.is_none_or(|value| (least..=most).contains(&value.into()));
+        self.require(holds, format_args!("must be between {least} and {most}"));
+    }
+
+    pub(super) fn label_key(&self, key: &str) {
+        let holds = match key.split_once('/') {
+            Some((prefix, name)) => is_object_name(prefix) && is_name(name),
+            None => is_name(key),
+        };
+        self.require(
+            holds,
+            format_args!("must be a label key, such as pool or example.com/pool, not {key:?}"),
+        );
+    }
+
+    pub(super) fn label_value(&self, value: &str) {
+        self.require(
+            value.is_empty() || is_name(value),
+            format_args!(
+                "must be a label value (up to 63 letters, digits, '-', '_' and '.'), not {value:?}"
+            ),
+        );
+    }
+
+    pub(super) fn object_name(&self, name: &str) {
+        self.require(
+            is_object_name(name),
+            format_args!("must be a name of lower-case letters, digits, '-' and '.', not {name:?}"),
+        );
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
+}
+
+/// Whether `text` is a DNS subdomain, as the names of most objects must be.
+pub fn is_object_name(text: &str) -> bool {
+    let lower = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= 253 && text.split('.').all(|part| is_word(part, lower, "-"))
+}
+
+/// Whether `text` is a DNS label, as the name of a namespace must be.
+pub fn is_namespace_name(text: &str) -> bool {
+    is_object_name(text) && text.len() <= 63 && !text.contains('.')
+}
+
+/// Whether `text` is made of letters, with `inner` characters allowed anywhere but at its ends.
+fn is_word(text: &str, is_letter: fn(char) -> bool, inner: &str) -> bool {
+    text.starts_with(is_letter)
+        && text.ends_with(is_letter)
+        && text.chars().all(|c| is_letter(c) || inner.contains(c))
+}

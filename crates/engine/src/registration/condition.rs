@@ -1,0 +1,82 @@
+//! The part of a hook that selectors cannot express, as CEL.
+
+use berth_api::{
+    names::{OPENFAAS_PROFILE_ANNOTATION, PROFILE_ANNOTATION},
+    profile::FailurePolicy,
+};
+
+use crate::{
+    pod::MIRROR_ANNOTATION,
+    requester::{CONTROLLER_MANAGER, DAEMON_SET_CONTROLLER},
+};
+
+/// Which of the pods in its region a hook takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Condition {
+    /// All but the DaemonSet controller's and mirror pods. Fails closed.
+    Required,
+    /// The DaemonSet controller's, which [`Self::Required`] leaves out.
+    DaemonSet,
+    /// As [`Self::Required`], for pods that name one of these profiles.
+    RequiredByName(Vec<String>),
+    /// All.
+    Always,
+    /// Those with `berth.dev/profile` or `com.openfaas.profile`.
+    EitherAnnotation,
+    /// Those with `berth.dev/profile`.
+    BerthAnnotation,
+}
+
+impl Condition {
+    /// What the API server does with such a pod when the webhook does not answer.
+    pub fn failure_policy(&self) -> FailurePolicy {
+        match self {
+            Self::Required | Self::RequiredByName(_) => FailurePolicy::Fail,
+            _ => FailurePolicy::Ignore,
+        }
+    }
+
+    /// A word for this kind of hook. Users see it when the API server cannot call one.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Required => "required",
+            Self::DaemonSet => "daemonset",
+            Self::RequiredByName(_) => "required-by-name",
+            Self::Always => "selected",
+            Self::EitherAnnotation => "annotated",
+            Self::BerthAnnotation => "annotated-elsewhere",
+        }
+    }
+
+    /// The match condition, if one is needed.
+    pub fn expression(&self) -> Option<String> {
+        let annotations = "object.metadata.annotations";
+        let has = |key: &str| format!("has({annotations}) && '{key}' in {annotations}");
+        let daemon_set = format!(
+            "request.userInfo.username == '{DAEMON_SET_CONTROLLER}' \
+             || request.userInfo.username == '{CONTROLLER_MANAGER}' \
+             && has(object.metadata.ownerReferences) \
+             && object.metadata.ownerReferences.exists(owner, owner.kind == 'DaemonSet')"
+        );
+        let required = format!("!({daemon_set}) && !({})", has(MIRROR_ANNOTATION));
+        let keys = format!("['{PROFILE_ANNOTATION}', '{OPENFAAS_PROFILE_ANNOTATION}']");
+        let either = |test: &str| {
+            format!("has({annotations}) && {keys}.exists(key, key in {annotations}{test})")
+        };
+        match self {
+            Self::Required => Some(required),
+            Self::DaemonSet => Some(daemon_set),
+            Self::RequiredByName(names) => {
+                // A valid profile's name needs no escaping.
+                let names = names.join("', '");
+                let test = format!(
+                    " && {annotations}[key].split(',').exists(name, name.trim() in ['{names}'])"
+                );
+                Some(format!("{} && {required}", either(&test)))
+            }
+            Self::Always => None,
+            Self::EitherAnnotation => Some(either("")),
+            Self::BerthAnnotation => Some(has(PROFILE_ANNOTATION)),
+        }
+    }
+}

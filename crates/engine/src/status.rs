@@ -1,0 +1,144 @@
+//! A profile's status, from what has been observed.
+
+use std::collections::BTreeMap;
+
+use berth_api::profile::{DaemonSetPatch, PlacementProfileStatus, PodCounts, PodWarning};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use crate::{Profile, assessment::Standing, profile::Problems, registration::MAX_REGIONS};
+
+/// The type of the one condition that every Berth resource has.
+pub const READY: &str = "Ready";
+
+/// The most warnings, and the most DaemonSets, that a status lists.
+const MAX_LISTED: usize = 10;
+
+/// The most characters in a condition's message.
+const MAX_MESSAGE: usize = 2000;
+
+/// What one profile's pods and DaemonSets add up to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pods: PodCounts,
+    warnings: BTreeMap<String, PodWarning>,
+    daemon_sets: Vec<DaemonSetPatch>,
+}
+
+impl Tally {
+    /// Counts the pod `namespace/name`.
+    pub fn add_pod(&mut self, pod: &str, standing: &Standing) {
+        *(if standing.stale { &mut self.pods.stale } else { &mut self.pods.current }) += 1;
+        for message in &standing.warnings {
+            self.add_warning(pod, message);
+        }
+    }
+
+    /// Notes that a warning holds for the pod `namespace/name`.
+    pub fn add_warning(&mut self, pod: &str, message: &str) {
+        let first = || PodWarning { message: message.to_owned(), pods: 0, example: pod.to_owned() };
+        self.warnings.entry(message.to_owned()).or_insert_with(first).pods += 1;
+    }
+
+    /// Notes a DaemonSet that needs a patch.
+    pub fn add_daemon_set(&mut self, patch: DaemonSetPatch) {
+        if self.daemon_sets.len() < MAX_LISTED {
+            self.daemon_sets.push(patch);
+        }
+    }
+}
+
+/// Why a profile is not ready.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum Obstacle {
+    #[error("The profile applies to no pod until this is corrected: {0}")]
+    Invalid(Problems),
+
+    #[error("New pods may not reach Berth: {0}")]
+    NotRegistered(String),
+
+    #[error(
+        "Berth keeps out of every namespace that namespaceSelector matches: kube-system, its own, \
+         and the chart's excludedNamespaces. Use berth render for workloads there."
+    )]
+    NamespacesExcluded,
+
+    #[error(
+        "PriorityClass {0} does not exist, so the API server refuses pods that get it. Create it."
+    )]
+    PriorityClassNotFound(String),
+
+    #[error(
+        "RuntimeClass {0} does not exist, so the API server refuses pods that get it. Create it."
+    )]
+    RuntimeClassNotFound(String),
+
+    #[error(
+        "The profile applies, but as if failurePolicy were Ignore: Fail profiles may have at most \
+         {MAX_REGIONS} different selectors. Let them share a namespaceSelector and a label key."
+    )]
+    FailsOpen,
+}
+
+impl Obstacle {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::Invalid(_) => "Invalid",
+            Self::NotRegistered(_) => "NotRegistered",
+            Self::NamespacesExcluded => "NamespacesExcluded",
+            Self::PriorityClassNotFound(_) => "PriorityClassNotFound",
+            Self::RuntimeClassNotFound(_) => "RuntimeClassNotFound",
+            Self::FailsOpen => "FailsOpen",
+        }
+    }
+}
+
+/// A status's `Ready` condition.
+pub fn ready(status: &PlacementProfileStatus) -> Option<&Condition> {
+    status.conditions.iter().find(|condition| condition.type_ == READY)
+}
+
+/// What has been observed of one profile.
+#[derive(Debug)]
+pub struct Observed<'a> {
+    /// Its generation.
+    pub generation: Option<i64>,
+    /// The profile, unless it is invalid.
+    pub profile: Option<&'a Profile>,
+    /// Why it is not ready, if it is not.
+    pub obstacle: Option<Obstacle>,
+    /// Its pods and DaemonSets.
+    pub tally: Tally,
+}
+
+/// The status to store. It equals `previous` unless something has really changed.
+pub fn status(
+    observed: Observed,
+    previous: &PlacementProfileStatus,
+    now: Time,
+) -> PlacementProfileStatus {
+    let (state, reason, message) = match &observed.obstacle {
+        None => ("True", "Registered", "New pods get this profile.".to_owned()),
+        Some(obstacle) => ("False", obstacle.reason(), obstacle.to_string()),
+    };
+    let unchanged = ready(previous).filter(|condition| condition.status == state);
+    let condition = Condition {
+        type_: READY.to_owned(),
+        status: state.to_owned(),
+        reason: reason.to_owned(),
+        message: message.chars().take(MAX_MESSAGE).collect(),
+        observed_generation: observed.generation,
+        last_transition_time: unchanged.map_or(now, |it| it.last_transition_time.clone()),
+    };
+    let mut warnings: Vec<_> = observed.tally.warnings.into_values().collect();
+    warnings.sort_by_key(|warning| std::cmp::Reverse(warning.pods));
+    warnings.truncate(MAX_LISTED);
+    PlacementProfileStatus {
+        observed_generation: observed.generation,
+        conditions: vec![condition],
+        hash: observed.profile.map(|profile| profile.hash().to_owned()),
+        pods: observed.profile.map(|_| observed.tally.pods),
+        warnings,
+        daemon_sets: observed.tally.daemon_sets,
+    }
+}
