@@ -1,0 +1,203 @@
+//! Checks of the objects that make up an installation.
+
+use berth_api::names;
+use berth_cluster::{
+    Attempt, StoredProfile,
+    webhooks::{any_hook, bundle_expiry, ca_bundle},
+};
+use berth_engine::status::ready;
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    admissionregistration::v1::{MutatingWebhookConfiguration, ServiceReference},
+    coordination::v1::Lease,
+    discovery::v1::EndpointSlice,
+};
+use kube::{Api, Client, ResourceExt, api::ListParams};
+
+use super::{Check, Status, probe};
+
+const INSTALL: &str = "Install or repair it: helm upgrade --install berth charts/berth -n berth-system --create-namespace";
+
+/// A leader renews its Lease every two seconds. This allows for clocks that differ.
+const LEASE_STALE_SECONDS: i64 = 60;
+
+pub(super) async fn examine(client: &Client, probe_namespace: Option<&str>) -> Vec<Check> {
+    let mut checks = Vec::new();
+    let name = names::WEBHOOK_CONFIGURATION;
+    let api = Api::<MutatingWebhookConfiguration>::all(client.clone());
+    match api.get_opt(name).await.to(format_args!("read MutatingWebhookConfiguration {name}")) {
+        Ok(Some(configuration)) => {
+            checks.extend(installed(client, &configuration, probe_namespace).await);
+        }
+        Ok(None) => {
+            let message = format!(
+                "MutatingWebhookConfiguration {name} does not exist, so Berth is not installed or is switched off"
+            );
+            checks.push(Check::new("registration", Status::Failed, message).advise(INSTALL));
+        }
+        // Someone who may only create pods can still have the proof.
+        Err(error) => {
+            checks.push(Check::not_checked("registration", &error));
+            checks.push(probe::check(client, None, probe_namespace).await);
+        }
+    }
+    checks.push(profiles(client).await);
+    checks
+}
+
+async fn installed(
+    client: &Client,
+    configuration: &MutatingWebhookConfiguration,
+    probe_namespace: Option<&str>,
+) -> Vec<Check> {
+    let Some(hook) = any_hook(configuration) else {
+        let release = configuration.annotations().get("meta.helm.sh/release-namespace");
+        let namespace = release.map_or(names::DEFAULT_NAMESPACE, String::as_str);
+        let message = "the operator has not filled in its webhook configuration";
+        return vec![
+            Check::new("registration", Status::Failed, message).advise(see_pods(namespace)),
+        ];
+    };
+    let hooks = configuration.webhooks.as_deref().unwrap_or_default();
+    let strict = hooks.iter().filter(|hook| hook.failure_policy.as_deref() == Some("Fail")).count();
+    let message = format!("{} hook(s), of which {strict} fail closed", hooks.len());
+    let mut checks = vec![Check::new("registration", Status::Passed, message)];
+
+    let service = hook.client_config.service.as_ref();
+    if let Some(service) = service {
+        checks.push(replicas(client, service).await);
+    }
+    checks.push(leader(client, service.map_or(names::DEFAULT_NAMESPACE, |it| &it.namespace)).await);
+    checks.push(certificate(ca_bundle(configuration)));
+    checks.push(probe::check(client, Some(configuration), probe_namespace).await);
+    checks
+}
+
+pub(super) fn see_pods(namespace: &str) -> String {
+    format!("See why: kubectl -n {namespace} get pods, then describe or logs")
+}
+
+async fn replicas(client: &Client, service: &ServiceReference) -> Check {
+    let ServiceReference { namespace, name, .. } = service;
+    let api = Api::<EndpointSlice>::namespaced(client.clone(), namespace);
+    let own = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+    let slices = match api
+        .list(&own)
+        .await
+        .to(format_args!("list the endpoints of Service {namespace}/{name}"))
+    {
+        Ok(slices) => slices.items,
+        Err(error) => return Check::not_checked("replicas", &error),
+    };
+    // A dual-stack Service lists each pod once for each family.
+    let family = slices.first().map(|slice| &slice.address_type);
+    let endpoints =
+        slices.iter().filter(|it| Some(&it.address_type) == family).flat_map(|it| &it.endpoints);
+    match endpoints
+        .filter(|it| it.conditions.as_ref().is_none_or(|it| it.ready != Some(false)))
+        .count()
+    {
+        0 => Check::new(
+            "replicas",
+            Status::Failed,
+            format_args!("Service {namespace}/{name} has no ready pod"),
+        )
+        .advise(see_pods(namespace)),
+        1 => Check::new(
+            "replicas",
+            Status::Warning,
+            "only 1 is ready, so pods miss their profiles while it restarts",
+        ),
+        ready => Check::new("replicas", Status::Passed, format_args!("{ready} are ready")),
+    }
+}
+
+async fn leader(client: &Client, namespace: &str) -> Check {
+    let api = Api::<Lease>::namespaced(client.clone(), namespace);
+    let lease = match api
+        .get_opt(names::LEASE)
+        .await
+        .to(format_args!("read Lease {namespace}/{}", names::LEASE))
+    {
+        Ok(lease) => lease.and_then(|lease| lease.spec).unwrap_or_default(),
+        Err(error) => return Check::not_checked("leader", &error),
+    };
+    let age = lease.renew_time.map(|renewed| Timestamp::now().duration_since(renewed.0).as_secs());
+    let message = match (lease.holder_identity, age) {
+        (Some(holder), Some(..LEASE_STALE_SECONDS)) => {
+            return Check::new("leader", Status::Passed, holder);
+        }
+        (Some(holder), Some(age)) => format!("{holder} last renewed its Lease {age}s ago"),
+        _ => "no replica leads".to_owned(),
+    };
+    Check::new(
+        "leader",
+        Status::Failed,
+        format_args!("{message}, so profile changes and status are not acted on"),
+    )
+    .advise("If the operator is running, its log says why; otherwise start it")
+}
+
+fn certificate(bundle: &[u8]) -> Check {
+    let message = match bundle_expiry(bundle) {
+        Some(expiry) if expiry > Timestamp::now() => {
+            return Check::new(
+                "certificate",
+                Status::Passed,
+                format_args!("the CA is valid until {expiry}"),
+            );
+        }
+        Some(expiry) => format!("the CA expired at {expiry}"),
+        None => "the webhook configuration has no CA".to_owned(),
+    };
+    Check::new("certificate", Status::Failed, message).advise(
+        "A running operator replaces its own; with certificate.existingSecret, renew that Secret",
+    )
+}
+
+async fn profiles(client: &Client) -> Check {
+    let api = Api::<StoredProfile>::all(client.clone());
+    let all = match api.list(&ListParams::default()).await.to("list PlacementProfiles") {
+        Ok(all) => all.items,
+        Err(error) if error.is_not_found() => {
+            return Check::new(
+                "profiles",
+                Status::Failed,
+                "the PlacementProfile resource is not defined",
+            )
+            .advise(
+                "The chart defines it; without Helm: berth crds | kubectl apply --server-side -f -",
+            );
+        }
+        Err(error) => return Check::not_checked("profiles", &error),
+    };
+    let mut unready = Vec::new();
+    let mut stale = 0;
+    for profile in &all {
+        let status = profile.status();
+        stale += status.pods.unwrap_or_default().stale;
+        match ready(&status).filter(|_| status.observed_generation == profile.metadata.generation) {
+            Some(condition) if condition.status == "True" => {}
+            Some(condition) => {
+                unready.push(format!("{}: {}", profile.name_any(), condition.message));
+            }
+            None => unready.push(format!(
+                "{}: The operator has not seen its latest change.",
+                profile.name_any()
+            )),
+        }
+    }
+    if unready.is_empty() {
+        return Check::new(
+            "profiles",
+            Status::Passed,
+            format_args!("{} ready, with {stale} stale pod(s)", all.len()),
+        );
+    }
+    let check = Check::new(
+        "profiles",
+        Status::Failed,
+        format_args!("{} of {} are not ready", unready.len(), all.len()),
+    );
+    unready.iter().take(10).fold(check, Check::advise)
+}

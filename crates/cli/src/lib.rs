@@ -1,0 +1,99 @@
+//! The `berth` command: its arguments, and how results are shown.
+
+mod crds;
+mod doctor;
+mod operator;
+mod output;
+mod render;
+
+use std::{io, path::PathBuf, process::ExitCode};
+
+use berth_cluster::Connection;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+/// Decides where pods run on Kubernetes, and how they leave.
+#[derive(Parser)]
+#[command(
+    name = "berth",
+    version,
+    after_help = "Exit status: 0 for nothing to report, 1 for findings, 2 for could not run."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Render(render::Render),
+    /// Print the definitions of Berth's resources
+    #[command(after_help = "Example:\n  berth crds | kubectl apply --server-side -f -")]
+    Crds,
+    Doctor(doctor::Doctor),
+    Operator(operator::Operator),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+struct ClusterArgs {
+    /// The kubeconfig file to use
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl ClusterArgs {
+    async fn client(&self) -> Result<kube::Client, Failure> {
+        let connection =
+            Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
+        Ok(connection.client().await?)
+    }
+}
+
+/// How a command ended, which is its exit status.
+#[derive(Clone, Copy)]
+enum Outcome {
+    Clean = 0,
+    Findings = 1,
+    CouldNotRun = 2,
+}
+
+/// Why a command could not run.
+type Failure = Box<dyn std::error::Error>;
+
+/// Runs the command line. `invoked_as` is how usage messages name the program.
+pub fn main(invoked_as: &'static str) -> ExitCode {
+    let matches = Cli::command().bin_name(invoked_as).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let result = match cli.command {
+        Command::Render(render) => render.run(),
+        Command::Crds => crds::run(),
+        Command::Doctor(doctor) => block_on(doctor.run()),
+        Command::Operator(operator) => block_on(operator.run()),
+    };
+    let outcome = result.unwrap_or_else(|failure| {
+        output::error(failure);
+        Outcome::CouldNotRun
+    });
+    ExitCode::from(outcome as u8)
+}
+
+fn block_on(command: impl Future<Output = Result<Outcome, Failure>>) -> Result<Outcome, Failure> {
+    // More threads than this would only cost memory on a large node.
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).clamp(2, 4);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    runtime.map_err(|error: io::Error| format!("cannot start: {error}"))?.block_on(command)
+}
+
+/// Accepts the name of a namespace.
+fn namespace_name(name: &str) -> Result<String, &'static str> {
+    if berth_engine::profile::is_namespace_name(name) {
+        Ok(name.to_owned())
+    } else {
+        Err("must be up to 63 lower-case letters, digits and '-'")
+    }
+}

@@ -1,0 +1,162 @@
+//! `berth operator`
+
+use std::io::{self, IsTerminal};
+
+use berth_api::{Duration, names};
+use berth_operator::{Certificate, Config, Endpoint, WebhookUrl};
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use tracing_subscriber::EnvFilter;
+
+use crate::{ClusterArgs, Failure, Outcome, namespace_name};
+
+/// Run the admission webhook and the controllers
+///
+/// The Helm chart runs this in a cluster. With --webhook-url it runs outside one.
+#[derive(Args)]
+#[command(after_help = "Example:
+  berth crds | kubectl apply --server-side -f -
+  berth operator --webhook-url https://127.0.0.1:9443")]
+pub(crate) struct Operator {
+    /// Run outside the cluster: listen here, and create the webhook configuration
+    #[arg(long, value_name = "https://HOST:PORT", conflicts_with = "webhook_port")]
+    webhook_url: Option<WebhookUrl>,
+
+    /// The port that the chart's Service sends webhook calls to
+    #[arg(long, value_name = "PORT", default_value_t = 10250)]
+    webhook_port: u16,
+
+    /// How many seconds the API server waits for the webhook
+    #[arg(long, value_name = "SECONDS", default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=30))]
+    webhook_timeout: u8,
+
+    /// Serve /healthz, /readyz and /metrics over plain HTTP too
+    #[arg(long, value_name = "PORT")]
+    metrics_port: Option<u16>,
+
+    /// The namespace of Berth's Service, Lease and Secret
+    #[arg(short, long, default_value = names::DEFAULT_NAMESPACE, value_parser = namespace_name)]
+    namespace: String,
+
+    /// Namespaces to keep out of, besides kube-system and Berth's own
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = namespace_name)]
+    excluded_namespaces: Vec<String>,
+
+    /// Serve the certificate that something else, such as cert-manager, keeps in this Secret
+    #[arg(long, value_name = "NAME", conflicts_with = "certificate_lifetime", value_parser = secret_name)]
+    certificate_secret: Option<String>,
+
+    /// How long Berth's own certificates last; each is replaced when a third is left
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = lifetime)]
+    certificate_lifetime: Duration,
+
+    /// How long to go on serving after SIGTERM [default: 5s, or 0s with --webhook-url]
+    #[arg(long, value_name = "DURATION")]
+    shutdown_delay: Option<Duration>,
+
+    /// The format of log lines [default: text on a terminal, else json]
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+
+    /// The least severe lines to log
+    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = ["debug", "info", "warn", "error"])]
+    log_level: String,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Operator {
+    pub(crate) async fn run(self) -> Result<Outcome, Failure> {
+        if self.webhook_url.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
+            return Err(
+                "this is not a pod, so the API server needs to be told where to call; pass \
+                        --webhook-url https://HOST:PORT, or install the Helm chart"
+                    .into(),
+            );
+        }
+        self.start_logging();
+        let client = self.cluster.client().await?;
+        let stop = stop_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
+        berth_operator::run(self.config(), client, stop).await?;
+        Ok(Outcome::Clean)
+    }
+
+    fn config(self) -> Config {
+        let default_delay = Duration::from_secs(if self.webhook_url.is_some() { 0 } else { 5 });
+        // On the host network, replicas cannot be told apart by their host names.
+        let name =
+            std::env::var("POD_NAME").unwrap_or_else(|_| format!("berth-{}", std::process::id()));
+        Config {
+            namespace: self.namespace,
+            // The suffix keeps a restarted container from taking its predecessor's Lease for its own.
+            replica: format!("{name}_{:08x}", Timestamp::now().subsec_nanosecond()),
+            endpoint: self
+                .webhook_url
+                .map_or(Endpoint::Service { port: self.webhook_port }, Endpoint::Url),
+            timeout_seconds: self.webhook_timeout,
+            metrics_port: self.metrics_port,
+            certificate: match self.certificate_secret {
+                Some(name) => Certificate::Secret(name),
+                None => Certificate::SelfIssued { lifetime: self.certificate_lifetime.into() },
+            },
+            excluded_namespaces: self.excluded_namespaces,
+            shutdown_delay: self.shutdown_delay.unwrap_or(default_delay).into(),
+        }
+    }
+
+    fn start_logging(&self) {
+        // The client logs each failure that Berth then reports with more context.
+        let filter = EnvFilter::new(format!("error,kube=off,berth={}", self.log_level));
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+        let is_terminal = io::stderr().is_terminal();
+        if self.log_format.map_or(is_terminal, |format| format == LogFormat::Text) {
+            logs.with_ansi(is_terminal).with_target(false).init();
+        } else {
+            logs.json().flatten_event(true).init();
+        }
+    }
+}
+
+fn lifetime(text: &str) -> Result<Duration, String> {
+    let lifetime: Duration = text.parse().map_err(|error| format!("{error}"))?;
+    // A third of it must leave time for a new CA to be trusted.
+    if lifetime < Duration::from_secs(30) {
+        Err("must be at least 30s".to_owned())
+    } else {
+        Ok(lifetime)
+    }
+}
+
+fn secret_name(name: &str) -> Result<String, &'static str> {
+    berth_engine::profile::is_object_name(name)
+        .then(|| name.to_owned())
+        .ok_or("must be a Secret's name")
+}
+
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
+}

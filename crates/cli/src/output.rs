@@ -1,0 +1,83 @@
+//! Writing to the terminal.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::Failure;
+
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+pub(crate) const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub(crate) const ASIDE: Style = AnsiColor::Cyan.on_default();
+
+/// Writes text for people. Its styles are dropped unless standard output is a terminal.
+pub(crate) fn show(styled: &str) -> Result<(), Failure> {
+    write(anstream::stdout(), styled)
+}
+
+/// Writes data exactly as it is.
+pub(crate) fn emit(data: &str) -> Result<(), Failure> {
+    write(io::stdout(), data)
+}
+
+pub(crate) fn emit_json(value: &impl Serialize) -> Result<(), Failure> {
+    emit(&(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+        // A reader such as `head` has seen all it wants.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the output: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn error(message: impl Display) {
+    remark(BAD, "error", message);
+}
+
+pub(crate) fn warning(message: impl Display) {
+    remark(DOUBTFUL, "warning", message);
+}
+
+pub(crate) fn not_checked(message: impl Display) {
+    remark(ASIDE, "not checked", message);
+}
+
+fn remark(style: Style, label: &str, message: impl Display) {
+    let style = style.bold();
+    // There is nowhere left to report a failure to write to standard error.
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", inert(message));
+}
+
+/// Text from a file or a cluster, with nothing left in it that a terminal would act on.
+pub(crate) fn inert(text: impl Display) -> String {
+    let mut safe = String::new();
+    for c in text.to_string().chars() {
+        if c.is_control() { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe
+}
+
+/// Breaks text into lines of at most `width` characters, where it has spaces.
+pub(crate) fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + word.chars().count() < width => {
+                line.push(' ');
+                line.push_str(word);
+            }
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}

@@ -1,0 +1,137 @@
+//! `berth render`
+
+use std::{fmt::Write, path::PathBuf};
+
+use anstyle::Style;
+use berth_manifests::{
+    Diagnostic, read,
+    render::{Rendered, RenderedObject, is_profile, render},
+    to_yaml,
+};
+use clap::{Args, ValueEnum};
+use serde_json::{Value, json};
+use similar::TextDiff;
+
+use crate::{
+    Failure, Outcome, namespace_name,
+    output::{self, ASIDE, BAD, BOLD, GOOD, inert},
+};
+
+/// Print manifests with the profiles among them applied to their pod templates
+///
+/// Needs no cluster. Documents that do not change are printed as they were written. If any pod
+/// would be refused, nothing is printed and the exit status is 1.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  berth render -f profile.yaml -f app.yaml --diff
+  helm template ./app | berth render -f profile.yaml -f - --omit-profiles")]
+pub(crate) struct Render {
+    /// Files or folders to read, or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+
+    /// The namespace of objects that name none
+    #[arg(short, long, default_value = "default", value_parser = namespace_name)]
+    namespace: String,
+
+    /// Show only what changes
+    #[arg(long, conflicts_with = "output")]
+    diff: bool,
+
+    /// Leave the profiles themselves out, for a cluster without Berth
+    #[arg(long)]
+    omit_profiles: bool,
+
+    /// The output's format
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    #[default]
+    Yaml,
+    Json,
+}
+
+impl Render {
+    pub(crate) fn run(&self) -> Result<Outcome, Failure> {
+        let fail = |errors: &[Diagnostic], outcome| {
+            errors.iter().for_each(output::error);
+            Ok(outcome)
+        };
+        let documents = match read(&self.files) {
+            Ok(documents) => documents,
+            Err(errors) => return fail(&errors, Outcome::CouldNotRun),
+        };
+        let rendered = match render(&documents, &self.namespace) {
+            Ok(rendered) => rendered,
+            Err(errors) => return fail(&errors, Outcome::CouldNotRun),
+        };
+        if !objects(&rendered).any(|object| is_profile(&object.source)) {
+            output::warning("the files hold no PlacementProfile; add one with -f");
+        }
+        rendered.warnings.iter().for_each(output::warning);
+        rendered.not_checked.iter().for_each(output::not_checked);
+        // Output is often piped into kubectl, which should not get half of it.
+        if !rendered.refusals.is_empty() {
+            return fail(&rendered.refusals, Outcome::Findings);
+        }
+        match self.output {
+            _ if self.diff => output::show(&diff(&rendered)?)?,
+            Format::Yaml => output::emit(&self.yaml(&rendered)?)?,
+            Format::Json => output::emit_json(&self.json(&rendered))?,
+        }
+        Ok(Outcome::Clean)
+    }
+
+    fn keeps(&self, object: &RenderedObject) -> bool {
+        !(self.omit_profiles && is_profile(&object.source))
+    }
+
+    fn yaml(&self, rendered: &Rendered) -> Result<String, Failure> {
+        let mut documents = Vec::new();
+        for document in &rendered.documents {
+            if document.objects.iter().all(|object| object.changed.is_none() && self.keeps(object))
+            {
+                documents.push(document.source.text().to_owned());
+                continue;
+            }
+            for object in document.objects.iter().filter(|object| self.keeps(object)) {
+                documents.push(to_yaml(&object.standalone())?);
+            }
+        }
+        Ok(documents.join("---\n"))
+    }
+
+    fn json(&self, rendered: &Rendered) -> Value {
+        let items: Vec<_> =
+            objects(rendered).filter(|it| self.keeps(it)).map(RenderedObject::standalone).collect();
+        let not_checked: Vec<_> = rendered.not_checked.iter().map(Diagnostic::to_string).collect();
+        json!({"apiVersion": "v1", "kind": "List", "items": items, "notChecked": not_checked})
+    }
+}
+
+fn objects<'r, 'a>(rendered: &'r Rendered<'a>) -> impl Iterator<Item = &'r RenderedObject<'a>> {
+    rendered.documents.iter().flat_map(|document| &document.objects)
+}
+
+fn diff(rendered: &Rendered) -> Result<String, Failure> {
+    let mut text = String::new();
+    for RenderedObject { source, changed } in objects(rendered) {
+        let Some(changed) = changed else { continue };
+        let name = inert(format_args!("{}/{}", source.kind, source.name()));
+        writeln!(text, "{BOLD}--- {name}\n+++ {name} (rendered){BOLD:#}")?;
+        let (before, after) = (to_yaml(source.value)?, to_yaml(changed)?);
+        for line in TextDiff::from_lines(&before, &after).unified_diff().to_string().lines() {
+            let style = match line.chars().next() {
+                Some('+') => GOOD,
+                Some('-') => BAD,
+                Some('@') => ASIDE,
+                _ => Style::new(),
+            };
+            writeln!(text, "{style}{}{style:#}", inert(line))?;
+        }
+    }
+    Ok(text)
+}

@@ -1,0 +1,47 @@
+//! Choosing a cluster, the way kubectl does.
+
+use std::{path::PathBuf, time::Duration};
+
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use crate::error::causes;
+
+/// Which cluster to talk to. By default it is the kubeconfig's current one, or the pod's own.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    /// The kubeconfig file, instead of `$KUBECONFIG` or `~/.kube/config`.
+    pub kubeconfig: Option<PathBuf>,
+    /// The context, instead of the current one.
+    pub context: Option<String>,
+}
+
+/// There is no usable client configuration.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot tell which cluster to use: {0}; check --kubeconfig, --context and $KUBECONFIG")]
+pub struct ConnectError(String);
+
+impl Connection {
+    /// Builds a client. Nothing is sent yet.
+    pub async fn client(&self) -> Result<Client, ConnectError> {
+        let mut config =
+            self.config().await.map_err(|error| ConnectError(causes(error.as_ref())))?;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        Client::try_from(config).map_err(|error| ConnectError(causes(&error)))
+    }
+
+    async fn config(&self) -> Result<Config, Box<dyn std::error::Error + Send + Sync>> {
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path)?,
+            None => match Kubeconfig::read() {
+                Ok(kubeconfig) => kubeconfig,
+                Err(error) if self.context.is_some() => return Err(error.into()),
+                Err(error) => return Config::incluster().map_err(|_| error.into()),
+            },
+        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        Ok(Config::from_custom_kubeconfig(kubeconfig, &options).await?)
+    }
+}

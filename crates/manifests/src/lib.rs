@@ -1,0 +1,12 @@
+//! Kubernetes manifests in files: reading them with positions, and applying profiles to them.
+
+mod diagnostic;
+mod document;
+mod files;
+mod position;
+pub mod render;
+mod workload;
+
+pub use diagnostic::Diagnostic;
+pub use document::{Document, Object, parse, to_yaml};
+pub use files::read;

@@ -1,0 +1,229 @@
+//! Applying the profiles among a set of manifests to the pod templates among them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use berth_api::API_VERSION;
+use berth_engine::{
+    Catalog, Profile,
+    admission::admit,
+    catalog::Namespace,
+    field_path::{FieldPath, Step},
+    merge::{Binding, Context},
+    pod::{Metadata, Pod},
+    selector::Labels,
+};
+use serde_json::Value;
+
+use crate::{Diagnostic, Document, Object, workload::template_path};
+
+/// The outcome of [`render`].
+#[derive(Debug, Default)]
+pub struct Rendered<'a> {
+    /// Every document, in order.
+    pub documents: Vec<RenderedDocument<'a>>,
+    /// Why pods would be refused. Their objects are left as they were.
+    pub refusals: Vec<Diagnostic>,
+    /// What the webhook would warn of.
+    pub warnings: Vec<Diagnostic>,
+    /// What cannot be decided without a cluster.
+    pub not_checked: Vec<Diagnostic>,
+}
+
+/// A document and what became of its objects.
+#[derive(Debug)]
+pub struct RenderedDocument<'a> {
+    /// The document as it was read.
+    pub source: &'a Document,
+    /// Its objects.
+    pub objects: Vec<RenderedObject<'a>>,
+}
+
+/// An object and what became of it.
+#[derive(Debug)]
+pub struct RenderedObject<'a> {
+    /// The object as it was read.
+    pub source: Object<'a>,
+    /// The object with its profiles applied, if that changed it.
+    pub changed: Option<Value>,
+}
+
+impl RenderedObject<'_> {
+    /// The object as rendered, with the `apiVersion` and `kind` that it may have had from its list.
+    pub fn standalone(&self) -> Value {
+        let mut whole = serde_json::Map::new();
+        whole.insert("apiVersion".to_owned(), self.source.api_version.into());
+        whole.insert("kind".to_owned(), self.source.kind.into());
+        whole.extend(
+            self.changed
+                .as_ref()
+                .unwrap_or(self.source.value)
+                .as_object()
+                .cloned()
+                .unwrap_or_default(),
+        );
+        whole.into()
+    }
+}
+
+/// Whether an object is a PlacementProfile.
+pub fn is_profile(object: &Object) -> bool {
+    (object.group(), object.kind) == ("berth.dev", "PlacementProfile")
+}
+
+/// Applies profiles as the webhook would. Objects without a namespace are in `default_namespace`.
+///
+/// Fails with every mistake found in the profiles, or else in the templates.
+pub fn render<'a>(
+    documents: &'a [Document],
+    default_namespace: &str,
+) -> Result<Rendered<'a>, Vec<Diagnostic>> {
+    let cluster = Cluster::among(documents)?;
+    let mut rendered = Rendered::default();
+    let mut errors = Vec::new();
+    for source in documents {
+        let mut objects = Vec::new();
+        for source in source.objects() {
+            let changed =
+                cluster.apply(&source, default_namespace, &mut rendered).unwrap_or_else(|error| {
+                    errors.push(error);
+                    None
+                });
+            objects.push(RenderedObject { source, changed });
+        }
+        rendered.documents.push(RenderedDocument { source, objects });
+    }
+    if errors.is_empty() { Ok(rendered) } else { Err(errors) }
+}
+
+/// What the manifests show of the cluster that they are for.
+#[derive(Default)]
+struct Cluster {
+    catalog: Catalog,
+    namespaces: BTreeMap<String, Labels>,
+    default_priority_classes: Vec<String>,
+}
+
+impl Cluster {
+    fn among(documents: &[Document]) -> Result<Self, Vec<Diagnostic>> {
+        let mut cluster = Self::default();
+        let mut profiles = BTreeMap::new();
+        let mut errors = Vec::new();
+        let metadata = FieldPath::default().key("metadata");
+        for object in documents.iter().flat_map(Document::objects) {
+            let name = object.name().to_owned();
+            if is_profile(&object) {
+                match read_profile(&object) {
+                    Ok(profile) => {
+                        let profile = Some(Arc::new(profile));
+                        if profiles
+                            .insert(name, profile.clone())
+                            .is_some_and(|earlier| earlier != profile)
+                        {
+                            let message = "differs from an earlier profile of that name; rename or remove one";
+                            errors.push(object.say(&metadata.key("name"), message));
+                        }
+                    }
+                    Err(more) => errors.extend(more),
+                }
+            } else if (object.group(), object.kind) == ("", "Namespace") {
+                match object.decode::<Option<Labels>>(&metadata.key("labels")) {
+                    Ok(labels) => cluster
+                        .namespaces
+                        .entry(name)
+                        .or_default()
+                        .extend(labels.unwrap_or_default()),
+                    Err(error) => errors.push(error),
+                }
+            } else if object.kind == "PriorityClass" && object.value["globalDefault"] == true {
+                cluster.default_priority_classes.push(name);
+            }
+        }
+        cluster.catalog = Catalog::new(profiles);
+        if errors.is_empty() { Ok(cluster) } else { Err(errors) }
+    }
+
+    /// The object with its profiles applied, or `None` if it stays as it is.
+    fn apply(
+        &self,
+        object: &Object,
+        default_namespace: &str,
+        report: &mut Rendered,
+    ) -> Result<Option<Value>, Diagnostic> {
+        let Some(at) = template_path(object) else { return Ok(None) };
+        let name = object.value["metadata"]["namespace"].as_str().filter(|name| !name.is_empty());
+        let name = name.unwrap_or(default_namespace);
+        let namespace = Namespace { name, labels: self.namespaces.get(name) };
+
+        // The spec of a template that no profile applies to is none of Berth's business.
+        let mut pod =
+            Pod { metadata: object.decode::<Option<Metadata>>(&at.key("metadata"))?, spec: None };
+        if !self.catalog.select(&pod, namespace).profiles.is_empty() {
+            pod.spec = Some(object.decode(&at.key("spec"))?);
+        }
+        let default_priority_classes = &self.default_priority_classes;
+        let context = Context { binding: Binding::of_new(&pod), default_priority_classes };
+        let admission = admit(&self.catalog, &pod, namespace, context);
+
+        report.warnings.extend(admission.warnings.iter().map(|warning| object.say(&at, warning)));
+        report.not_checked.extend(admission.undecided.iter().map(|profile| {
+            let message = format!(
+                "profile {} is not applied, since it depends on the labels of namespace {name}; \
+                 add that Namespace to the files",
+                profile.name()
+            );
+            object.say(&at, message)
+        }));
+        match admission.outcome {
+            Ok(admitted) if admitted == pod => Ok(None),
+            Ok(admitted) => patched(object.value, &at, &pod, &admitted)
+                .map(Some)
+                .map_err(|error| object.say(&at, format_args!("cannot be changed: {error}"))),
+            Err(refusal) => {
+                report.refusals.push(object.say(&at, refusal));
+                Ok(None)
+            }
+        }
+    }
+}
+
+fn read_profile(object: &Object) -> Result<Profile, Vec<Diagnostic>> {
+    let root = FieldPath::default();
+    let known = ["apiVersion", "kind", "metadata", "spec", "status"];
+    let members = object.value.as_object().into_iter().flat_map(serde_json::Map::keys);
+    let mut errors: Vec<_> = members
+        .filter(|key| !known.contains(&key.as_str()))
+        .map(|key| {
+            object.say(
+                &root.key(key),
+                format_args!("{key}: unknown field; does it belong under spec?"),
+            )
+        })
+        .collect();
+    if object.api_version != API_VERSION {
+        errors.push(
+            object.say(&root.key("apiVersion"), format_args!("apiVersion must be {API_VERSION}")),
+        );
+    }
+    match Profile::from_json(object.name(), &object.value["spec"]) {
+        Ok(profile) if errors.is_empty() => return Ok(profile),
+        Ok(_) => {}
+        Err(problems) => errors.extend(problems.0.iter().map(|problem| object.report(problem))),
+    }
+    errors.sort_by_key(|error| error.line);
+    Err(errors)
+}
+
+fn patched(
+    object: &Value,
+    at: &FieldPath,
+    before: &Pod,
+    after: &Pod,
+) -> Result<Value, Box<dyn std::error::Error>> {
+    let mut object = object.clone();
+    let template = at.steps().iter().try_fold(&mut object, |value, step| match step {
+        Step::Key(key) => value.get_mut(key),
+        Step::Index(index) => value.get_mut(index),
+    });
+    json_patch::patch(template.ok_or("it has no pod template")?, &before.patch_to(after)?)?;
+    Ok(object)
+}

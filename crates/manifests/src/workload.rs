@@ -1,0 +1,19 @@
+//! Where the built-in kinds keep their pod template.
+
+use berth_engine::field_path::{FieldPath, Step};
+
+use crate::Object;
+
+/// The path to an object's pod template, which is empty for a pod.
+pub(crate) fn template_path(object: &Object) -> Option<FieldPath> {
+    let keys: &[&str] = match (object.group(), object.kind) {
+        ("", "Pod") => &[],
+        ("", "PodTemplate") => &["template"],
+        ("", "ReplicationController")
+        | ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet")
+        | ("batch", "Job") => &["spec", "template"],
+        ("batch", "CronJob") => &["spec", "jobTemplate", "spec", "template"],
+        _ => return None,
+    };
+    Some(keys.iter().map(|&key| Step::Key(key.to_owned())).collect())
+}

@@ -1,0 +1,161 @@
+//! Watched objects, held in whatever compact form their reader needs.
+
+use std::{collections::BTreeMap, fmt::Debug, pin::pin, time::Duration};
+
+use berth_cluster::ApiError;
+use futures::StreamExt;
+use kube::{
+    Api, Resource, ResourceExt,
+    runtime::watcher::{self, Event},
+};
+use serde::de::DeserializeOwned;
+use tokio::{sync::watch, task::JoinSet};
+use tracing::{debug, warn};
+
+use crate::backoff::Backoff;
+
+/// Small pages keep a list's peak memory near that of the cache itself.
+const PAGE_SIZE: u32 = 200;
+
+/// Entries by `name`, or by `namespace/name`.
+pub(crate) type Entries<T> = BTreeMap<String, T>;
+
+/// The objects of one kind. It has no entries, as opposed to none, until the first list is in.
+#[derive(Debug)]
+pub(crate) struct Cache<T>(watch::Receiver<Option<Entries<T>>>);
+
+impl<T> Clone for Cache<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
+    /// Keeps `project` of each matching object, for as long as `tasks` lives.
+    ///
+    /// Readers are woken only when a projection changes. While the API server is away, they go on
+    /// seeing the last entries.
+    pub(crate) fn watch<K>(
+        tasks: &mut JoinSet<()>,
+        api: Api<K>,
+        fields: Option<String>,
+        project: impl FnMut(K) -> T + Send + 'static,
+    ) -> Self
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let (sender, receiver) = watch::channel(None);
+        let config = watcher::Config { field_selector: fields, ..watcher::Config::default() };
+        tasks.spawn(reflect(api, config.page_size(PAGE_SIZE), project, sender));
+        Self(receiver)
+    }
+}
+
+impl<T> Cache<T> {
+    /// Reads the entries, or gives `None` before the first list. `read` holds a lock: keep it short.
+    pub(crate) fn read<R>(&self, read: impl FnOnce(&Entries<T>) -> R) -> Option<R> {
+        self.0.borrow().as_ref().map(read)
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<T>
+    where
+        T: Clone,
+    {
+        self.read(|entries| entries.get(key).cloned()).flatten()
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        self.0.borrow().is_some()
+    }
+
+    /// Waits for a change since this handle last waited.
+    pub(crate) async fn changed(&mut self) {
+        changed(&mut self.0).await;
+    }
+}
+
+/// Waits for a change. A sender goes away only as its reader is being stopped too.
+pub(crate) async fn changed<T>(receiver: &mut watch::Receiver<T>) {
+    if receiver.changed().await.is_err() {
+        std::future::pending::<()>().await;
+    }
+}
+
+/// Stores a value, and wakes readers only if it differs.
+pub(crate) fn publish<T: PartialEq>(sender: &watch::Sender<T>, value: T) {
+    sender.send_if_modified(|current| std::mem::replace(current, value) != *current);
+}
+
+/// The field selector for one object.
+pub(crate) fn named(name: &str) -> String {
+    format!("metadata.name={name}")
+}
+
+fn key(object: &impl Resource) -> String {
+    match object.namespace() {
+        Some(namespace) => format!("{namespace}/{}", object.name_any()),
+        None => object.name_any(),
+    }
+}
+
+async fn reflect<K, T: PartialEq>(
+    api: Api<K>,
+    config: watcher::Config,
+    mut project: impl FnMut(K) -> T,
+    cache: watch::Sender<Option<Entries<T>>>,
+) where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let mut events = pin!(watcher::watcher(api, config));
+    let mut backoff = Backoff::up_to(Duration::from_secs(5));
+    let mut listed = Entries::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listed.clear(),
+            Ok(Event::InitApply(object)) => {
+                listed.insert(key(&object), project(object));
+            }
+            Ok(Event::InitDone) => publish(&cache, Some(std::mem::take(&mut listed))),
+            Ok(Event::Apply(object)) => {
+                backoff.reset();
+                let (key, entry) = (key(&object), project(object));
+                cache.send_if_modified(|entries| {
+                    let entries = entries.get_or_insert_default();
+                    let differs = entries.get(&key) != Some(&entry);
+                    entries.insert(key, entry);
+                    differs
+                });
+            }
+            Ok(Event::Delete(object)) => {
+                let key = key(&object);
+                cache.send_if_modified(|entries| {
+                    entries.get_or_insert_default().remove(&key).is_some()
+                });
+            }
+            Err(watcher::Error::WatchError(status)) if status.code == 410 => {
+                debug!(resource = %K::plural(&()), "the watch expired, so the list is read again");
+            }
+            Err(error) => {
+                warn!("{}", describe(&K::plural(&()), &error));
+                tokio::time::sleep(backoff.next_pause()).await;
+            }
+        }
+    }
+}
+
+fn describe(resource: &str, error: &watcher::Error) -> String {
+    match error {
+        watcher::Error::InitialListFailed(error)
+        | watcher::Error::WatchStartFailed(error)
+        | watcher::Error::WatchFailed(error) => {
+            let error = ApiError::new(format_args!("watch {resource}"), error);
+            let advice = if error.is_not_found() {
+                "install the definitions with `berth crds | kubectl apply --server-side -f -`"
+            } else {
+                "retrying"
+            };
+            format!("{error}; {advice}")
+        }
+        other => format!("cannot watch {resource}: {other}; retrying"),
+    }
+}

@@ -1,0 +1,17 @@
+//! What only the leader does. Each controller gathers, lets the engine decide, and writes.
+
+mod profiles;
+mod registration;
+
+use tokio::{sync::watch, task::JoinSet};
+
+use crate::run::Shared;
+
+/// Runs the controllers. Dropping the future stops them all.
+pub(crate) async fn run(shared: Shared, authority: watch::Receiver<Option<Vec<u8>>>) {
+    let (outcome, registered) = watch::channel(None);
+    let mut tasks = JoinSet::new();
+    tasks.spawn(registration::run(shared.clone(), authority, outcome));
+    tasks.spawn(profiles::run(shared, registered));
+    tasks.join_next().await;
+}

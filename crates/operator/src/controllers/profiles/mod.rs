@@ -1,0 +1,157 @@
+//! Keeps profiles' status true, and repairs the Pending pods that can be.
+//!
+//! A pod can have several profiles and a profile many pods, so each round looks at all of them.
+
+mod repair;
+mod report;
+mod survey;
+mod workloads;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use berth_engine::{
+    Profile,
+    status::{Observed, Obstacle, status},
+};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use tokio::{
+    sync::watch,
+    task::spawn_blocking,
+    time::{sleep, sleep_until},
+};
+
+use self::{repair::Repairer, survey::Snapshot, workloads::Workloads};
+use super::registration::Outcome;
+use crate::{
+    cache::{Entries, changed},
+    run::Shared,
+};
+
+/// How many writes are under way at once.
+const CONCURRENCY: usize = 8;
+
+/// The least time between rounds, so that a burst of pods costs few status writes.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// The time until a failed status write is tried again.
+const RETRY: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(mut shared: Shared, mut registered: watch::Receiver<Option<Outcome>>) {
+    let mut repairer = Repairer::default();
+    let has_profiles =
+        |shared: &Shared| shared.policy.profiles.read(Entries::is_empty) == Some(false);
+    loop {
+        // Without a profile there is no reason to watch every pod in the cluster.
+        shared.metrics.set_profiles([]);
+        while !has_profiles(&shared) {
+            shared.policy.profiles.changed().await;
+        }
+        let mut workloads = Workloads::watch(&shared);
+        while has_profiles(&shared) {
+            let outcome = registered.borrow_and_update().clone();
+            let retry_at = match outcome {
+                Some(outcome) => round(&shared, &workloads, &outcome, &mut repairer).await,
+                None => None,
+            };
+            tokio::select! {
+                () = changed(&mut registered) => {}
+                () = shared.policy.profiles.changed() => {}
+                () = shared.policy.namespaces.changed() => {}
+                () = shared.policy.priority_classes.changed() => {}
+                () = workloads.pods.changed() => {}
+                () = workloads.daemon_sets.changed() => {}
+                () = workloads.runtime_classes.changed() => {}
+                () = sleep_until(retry_at.unwrap_or_else(Instant::now).into()), if retry_at.is_some() => {}
+                _ = workloads.tasks.join_next() => return,
+            }
+        }
+    }
+}
+
+/// Gathers, decides and writes once. Says when to do so again even if nothing changes.
+async fn round(
+    shared: &Shared,
+    workloads: &Workloads,
+    outcome: &Outcome,
+    repairer: &mut Repairer,
+) -> Option<Instant> {
+    let started = Instant::now();
+    // Repairs follow the newest profiles, so a round waits until those are the registered ones.
+    let catalog = shared.policy.catalog().filter(|newest| Arc::ptr_eq(newest, &outcome.catalog))?;
+    let entries = shared
+        .policy
+        .profiles
+        .read(Entries::clone)
+        .filter(|_| workloads.runtime_classes.is_synced())?;
+    let snapshot = Snapshot::take(catalog, &shared.policy, workloads)?;
+    // Off the async threads, which are answering the API server.
+    let mut survey = spawn_blocking(move || snapshot.survey()).await.ok()?;
+    let busy = started.elapsed();
+
+    repairer.repair(shared, &mut survey).await;
+
+    let now = Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default());
+    let surveyed = entries.iter().filter(|(name, entry)| {
+        outcome
+            .catalog
+            .entries()
+            .get(*name)
+            .is_some_and(|known| known.as_ref() == entry.profile.as_ref().ok())
+    });
+    let statuses: Vec<_> = surveyed
+        .map(|(name, entry)| {
+            let observed = Observed {
+                generation: entry.generation,
+                profile: entry.profile.as_deref().ok(),
+                obstacle: match &entry.profile {
+                    Ok(profile) => obstacle(profile, shared, workloads, outcome),
+                    Err(problems) => Some(Obstacle::Invalid(problems.clone())),
+                },
+                tally: survey.tallies.remove(name).unwrap_or_default(),
+            };
+            (name.as_str(), entry, status(observed, &entry.status, now.clone()))
+        })
+        .collect();
+    shared.metrics.set_profiles(statuses.iter().map(|(name, _, status)| (*name, status)));
+
+    let outdated = statuses.iter().filter(|(_, entry, status)| entry.status != *status);
+    let writes: Vec<_> =
+        outdated.map(|(name, entry, status)| report::store(shared, name, entry, status)).collect();
+    let failed: Vec<bool> = stream::iter(writes).buffer_unordered(CONCURRENCY).collect().await;
+
+    // In a large and busy cluster, this keeps surveys to a tenth of a core.
+    sleep(PAUSE.max(busy * 9)).await;
+    let retry_status = failed.contains(&true).then(|| Instant::now() + RETRY);
+    retry_status.into_iter().chain(repairer.next_retry()).min()
+}
+
+fn obstacle(
+    profile: &Profile,
+    shared: &Shared,
+    workloads: &Workloads,
+    outcome: &Outcome,
+) -> Option<Obstacle> {
+    let (priority, runtime) =
+        (&profile.settings().priority_class_name, &profile.settings().runtime_class_name);
+    if let Some(error) = &outcome.error {
+        Some(Obstacle::NotRegistered(error.clone()))
+    } else if shared.config.exclusions().shut_out(profile) {
+        Some(Obstacle::NamespacesExcluded)
+    } else if !priority.is_empty() && shared.policy.priority_classes.get(priority).is_none() {
+        Some(Obstacle::PriorityClassNotFound(priority.clone()))
+    } else if !runtime.is_empty() && workloads.runtime_classes.get(runtime).is_none() {
+        Some(Obstacle::RuntimeClassNotFound(runtime.clone()))
+    } else {
+        outcome
+            .registration
+            .failing_open
+            .iter()
+            .any(|name| name == profile.name())
+            .then_some(Obstacle::FailsOpen)
+    }
+}

@@ -1,0 +1,149 @@
+//! The pods and DaemonSets that profiles are judged against, kept small.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use berth_engine::{
+    merge::Binding,
+    pod::{Pod, PodSpec},
+};
+use k8s_openapi::api::{apps::v1::DaemonSet, core::v1 as core, node::v1::RuntimeClass};
+use kube::{
+    Api, Resource,
+    api::{ObjectMeta, PartialObjectMeta},
+};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use tokio::task::JoinSet;
+
+use crate::{cache::Cache, run::Shared};
+
+/// The caches that are needed only while there is a profile.
+pub(super) struct Workloads {
+    /// `None` stands for a pod that is on its way out.
+    pub(super) pods: Cache<Option<LivePod>>,
+    pub(super) daemon_sets: Cache<Arc<Pod>>,
+    pub(super) runtime_classes: Cache<()>,
+    pub(super) tasks: JoinSet<()>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct LivePod {
+    /// Shared among pods that look alike, as a Deployment's do.
+    pub(super) shape: Arc<Pod>,
+    pub(super) binding: Binding,
+    /// Set while the pod has no node. Only then can it be written to.
+    pub(super) waiting: Option<Arc<Waiting>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Waiting {
+    pub(super) uid: String,
+    pub(super) version: String,
+}
+
+impl Workloads {
+    pub(super) fn watch(shared: &Shared) -> Self {
+        let mut tasks = JoinSet::new();
+        let client = &shared.client;
+        let exclusions = shared.config.exclusions();
+        let allowed: Vec<_> =
+            exclusions.names().map(|name| format!("metadata.namespace!={name}")).collect();
+        let allowed = allowed.join(",");
+        let unfinished = format!("{allowed},status.phase!=Succeeded,status.phase!=Failed");
+
+        let mut shapes = Shapes::default();
+        let pod = move |pod: StoredPod| pod.into_live(&mut shapes);
+        let template = |set: StoredDaemonSet| Arc::new(set.spec.template);
+        let exists = |_: PartialObjectMeta<RuntimeClass>| ();
+        Self {
+            pods: Cache::watch(&mut tasks, Api::all(client.clone()), Some(unfinished), pod),
+            daemon_sets: Cache::watch(
+                &mut tasks,
+                Api::all(client.clone()),
+                Some(allowed),
+                template,
+            ),
+            runtime_classes: Cache::watch(&mut tasks, Api::all(client.clone()), None, exists),
+            tasks,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = core::Pod)]
+pub(super) struct StoredPod {
+    metadata: ObjectMeta,
+    spec: Option<PodSpec>,
+}
+
+impl StoredPod {
+    fn into_live(self, shapes: &mut Shapes) -> Option<LivePod> {
+        let Self { mut metadata, mut spec } = self;
+        if metadata.deletion_timestamp.is_some() {
+            return None;
+        }
+        let node = spec.as_mut().and_then(|spec| spec.node_name.take());
+        let waiting = node.is_none().then(|| {
+            let (uid, version) = (metadata.uid.take(), metadata.resource_version.take());
+            Arc::new(Waiting { uid: uid.unwrap_or_default(), version: version.unwrap_or_default() })
+        });
+        let binding = binding(&metadata);
+        Some(LivePod {
+            shape: shapes.share(Pod { metadata: Some(metadata.into()), spec }),
+            binding,
+            waiting,
+        })
+    }
+}
+
+/// How a stored pod came by its node. Its creator is no longer known, so ownership stands in.
+fn binding(metadata: &ObjectMeta) -> Binding {
+    // A scheduler's binding is not recorded in managedFields, but a creator's nodeName is.
+    let mut fields =
+        metadata.managed_fields.iter().flatten().filter_map(|entry| entry.fields_v1.as_ref());
+    if metadata.owner_references.iter().flatten().any(|owner| owner.kind == "DaemonSet") {
+        Binding::DaemonSet
+    } else if fields.any(|fields| fields.0["f:spec"].get("f:nodeName").is_some()) {
+        Binding::Pinned
+    } else {
+        Binding::Scheduled
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = DaemonSet)]
+struct StoredDaemonSet {
+    metadata: ObjectMeta,
+    spec: DaemonSetSpec,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct DaemonSetSpec {
+    template: Pod,
+}
+
+/// One copy of each distinct pod.
+#[derive(Default)]
+struct Shapes {
+    by_digest: HashMap<[u8; 32], Weak<Pod>>,
+    sweep_at: usize,
+}
+
+impl Shapes {
+    fn share(&mut self, pod: Pod) -> Arc<Pod> {
+        let Ok(json) = serde_json::to_vec(&pod) else { return Arc::new(pod) };
+        if self.by_digest.len() > self.sweep_at {
+            self.by_digest.retain(|_, shape| shape.strong_count() > 0);
+            self.sweep_at = 2 * self.by_digest.len() + 64;
+        }
+        let known = self.by_digest.entry(Sha256::digest(json).into()).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let shape = Arc::new(pod);
+            *known = Arc::downgrade(&shape);
+            shape
+        })
+    }
+}

@@ -1,0 +1,177 @@
+//! Prometheus metrics. Their names and labels are part of the public contract.
+
+use std::{fmt, time::Duration};
+
+use berth_api::profile::PlacementProfileStatus;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram, info::Info},
+    registry::{Registry, Unit},
+};
+
+type Label<T = &'static str> = [(&'static str, T); 1];
+
+/// How an admission request ended.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Answer {
+    Patched,
+    Unchanged,
+    Refused,
+    Probe,
+    Error,
+}
+
+impl Answer {
+    const ALL: [Self; 5] =
+        [Self::Patched, Self::Unchanged, Self::Refused, Self::Probe, Self::Error];
+
+    fn label(self) -> Label {
+        let result = match self {
+            Self::Patched => "patched",
+            Self::Unchanged => "unchanged",
+            Self::Refused => "refused",
+            Self::Probe => "probe",
+            Self::Error => "error",
+        };
+        [("result", result)]
+    }
+}
+
+/// A kind of write to the API server.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Write {
+    Certificate,
+    Event,
+    Repair,
+    Status,
+    Webhooks,
+}
+
+impl Write {
+    const ALL: [Self; 5] =
+        [Self::Certificate, Self::Event, Self::Repair, Self::Status, Self::Webhooks];
+
+    fn label(self) -> Label {
+        let kind = match self {
+            Self::Certificate => "certificate",
+            Self::Event => "event",
+            Self::Repair => "repair",
+            Self::Status => "status",
+            Self::Webhooks => "webhooks",
+        };
+        [("kind", kind)]
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Metrics {
+    registry: Registry,
+    requests: Family<Label, Counter>,
+    duration: Histogram,
+    writes: Family<Label, Counter>,
+    write_errors: Family<Label, Counter>,
+    profile_ready: Family<Label<String>, Gauge>,
+    profile_pods: Family<[(&'static str, String); 2], Gauge>,
+    pub(crate) leader: Gauge,
+    pub(crate) certificate_expiry: Gauge,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let mut it = Self {
+            registry: Registry::with_prefix("berth"),
+            requests: Family::default(),
+            duration: Histogram::new([
+                0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5,
+            ]),
+            writes: Family::default(),
+            write_errors: Family::default(),
+            profile_ready: Family::default(),
+            profile_pods: Family::default(),
+            leader: Gauge::default(),
+            certificate_expiry: Gauge::default(),
+        };
+        let registry = &mut it.registry;
+        registry.register(
+            "build",
+            "The running version",
+            Info::new([("version", env!("CARGO_PKG_VERSION"))]),
+        );
+        registry.register("admission_requests", "Admission requests answered", it.requests.clone());
+        registry.register_with_unit(
+            "admission_duration",
+            "Time to answer one",
+            Unit::Seconds,
+            it.duration.clone(),
+        );
+        registry.register("api_writes", "Writes that the API server accepted", it.writes.clone());
+        registry.register(
+            "api_write_errors",
+            "Writes that failed, conflicts aside",
+            it.write_errors.clone(),
+        );
+        registry.register("profile_ready", "Whether a profile is Ready", it.profile_ready.clone());
+        registry.register("profile_pods", "A profile's live pods", it.profile_pods.clone());
+        registry.register("leader", "Whether this replica runs the controllers", it.leader.clone());
+        registry.register_with_unit(
+            "certificate_expiry_timestamp",
+            "When the certificate being served expires",
+            Unit::Seconds,
+            it.certificate_expiry.clone(),
+        );
+        // A counter that starts at zero shows its first increase.
+        for answer in Answer::ALL {
+            it.requests.get_or_create(&answer.label()).inc_by(0);
+        }
+        for write in Write::ALL {
+            it.writes.get_or_create(&write.label()).inc_by(0);
+            it.write_errors.get_or_create(&write.label()).inc_by(0);
+        }
+        it
+    }
+
+    pub(crate) fn answered(&self, answer: Answer, took: Duration) {
+        self.requests.get_or_create(&answer.label()).inc();
+        self.duration.observe(took.as_secs_f64());
+    }
+
+    /// Counts a write, and passes its result on.
+    pub(crate) fn wrote<T>(
+        &self,
+        write: Write,
+        result: Result<T, kube::Error>,
+    ) -> Result<T, kube::Error> {
+        match &result {
+            Ok(_) => self.writes.get_or_create(&write.label()).inc(),
+            Err(kube::Error::Api(status)) if status.code == 409 => 0,
+            Err(_) => self.write_errors.get_or_create(&write.label()).inc(),
+        };
+        result
+    }
+
+    /// Replaces all profile series, so that a deleted profile's disappear.
+    pub(crate) fn set_profiles<'a>(
+        &self,
+        all: impl IntoIterator<Item = (&'a str, &'a PlacementProfileStatus)>,
+    ) {
+        self.profile_ready.clear();
+        self.profile_pods.clear();
+        for (name, status) in all {
+            let profile = ("profile", name.to_owned());
+            let is_ready =
+                berth_engine::status::ready(status).is_some_and(|it| it.status == "True");
+            self.profile_ready.get_or_create(std::array::from_ref(&profile)).set(is_ready.into());
+            let pods = status.pods.unwrap_or_default();
+            for (state, count) in [("current", pods.current), ("stale", pods.stale)] {
+                self.profile_pods
+                    .get_or_create(&[profile.clone(), ("state", state.to_owned())])
+                    .set(count);
+            }
+        }
+    }
+
+    pub(crate) fn encode(&self) -> Result<String, fmt::Error> {
+        let mut text = String::new();
+        encode(&mut text, &self.registry).map(|()| text)
+    }
+}

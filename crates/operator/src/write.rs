@@ -1,0 +1,59 @@
+//! Writes that cannot overwrite what their writer has not seen.
+
+use std::fmt::Debug;
+
+use json_patch::{PatchOperation, ReplaceOperation, jsonptr::PointerBuf};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+const FIELD_MANAGER: &str = "berth";
+
+pub(crate) fn post_params() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() }
+}
+
+pub(crate) fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+/// A JSON patch that fails with a conflict unless the object is still at `version`.
+pub(crate) fn at_version(version: &str, mut patch: json_patch::Patch) -> Patch<()> {
+    patch.0.push(PatchOperation::Replace(ReplaceOperation {
+        path: PointerBuf::from_tokens(["metadata", "resourceVersion"]),
+        value: version.into(),
+    }));
+    Patch::Json(patch)
+}
+
+/// A JSON patch that sets one top-level member of an object that is still at `version`.
+pub(crate) fn set_member(
+    version: &str,
+    member: &str,
+    value: impl Serialize,
+) -> Result<Patch<()>, kube::Error> {
+    let operation = PatchOperation::Add(json_patch::AddOperation {
+        path: PointerBuf::from_tokens([member]),
+        value: serde_json::to_value(value).map_err(kube::Error::SerdeError)?,
+    });
+    Ok(at_version(version, json_patch::Patch(vec![operation])))
+}
+
+/// Replaces an object that has a `resourceVersion`, or creates one that has none.
+///
+/// Creation is by server-side apply, because RBAC can then limit it to one name, which it cannot
+/// for a POST. Each replica applies as itself and without force, so the loser of a race conflicts.
+pub(crate) async fn save<K>(api: &Api<K>, object: &K, replica: &str) -> Result<K, kube::Error>
+where
+    K: Resource + Clone + DeserializeOwned + Serialize + Debug,
+{
+    let name = object.name_any();
+    if object.meta().resource_version.is_some() {
+        return api.replace(&name, &post_params(), object).await;
+    }
+    // A field manager's name has at most 128 characters, and a replica's is distinct at its end.
+    let manager = replica.get(replica.len().saturating_sub(128)..).unwrap_or(replica);
+    api.patch(&name, &PatchParams::apply(manager), &Patch::Apply(object)).await
+}
