@@ -1,0 +1,58 @@
+image:
+  # The default is what `cargo xtask image` builds. Push it to a registry of yours and name that.
+  repository: localhost/berth
+  tag: dev
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Every replica serves admission. With two, one can be away and no pod misses its profile.
+replicas: 2
+
+# Namespaces whose pods are never sent to Berth, besides kube-system and Berth's own.
+# List those that the cluster needs in order to start, such as its network plugin's.
+excludedNamespaces: []
+
+# For a control plane that cannot reach pod addresses, such as EKS with an overlay network.
+# Berth's namespace then needs the `privileged` Pod Security level, and a node for each replica.
+hostNetwork: false
+
+webhook:
+  # 10250 when unset, which private GKE clusters let the API server reach.
+  # With hostNetwork it is 9443, since the kubelet has 10250.
+  port: null
+  # How long the API server waits before it follows the profile's failurePolicy.
+  timeoutSeconds: 5
+
+metrics:
+  # Plain HTTP: /metrics, /healthz and /readyz.
+  port: 9480
+
+certificate:
+  # A Secret in Berth's namespace with tls.crt, tls.key and ca.crt, such as cert-manager writes.
+  # When unset, Berth issues and renews its own.
+  existingSecret: ""
+  # How long Berth's own certificates last. Each is replaced when a third of that is left.
+  lifetime: 8760h
+
+crds:
+  # They are upgraded with the release, and stay when it is uninstalled.
+  install: true
+
+log:
+  level: info # debug, info, warn or error
+  format: json # or text
+
+# There is no memory limit, since a replica that is killed for memory serves no pods.
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+
+# So that Berth can come back on a full cluster.
+priorityClassName: system-cluster-critical
+
+# Added to those for the control-plane taints, which Berth always has.
+tolerations: []
+nodeSelector: {}
+# Replaces the default, which prefers a different node for each replica.
+affinity: {}
+podAnnotations: {}
+podLabels: {}

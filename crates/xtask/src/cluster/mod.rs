@@ -1,0 +1,286 @@
+//! Real Kubernetes on this machine, driven through `kubectl` and `helm`.
+//!
+//! The user's own kubeconfig is never read: every command is given the cluster's.
+
+mod control_plane;
+mod credentials;
+mod group;
+mod sandbox;
+
+use std::{
+    env,
+    fs::{self, DirBuilder},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+pub use control_plane::free_port;
+pub use credentials::{Authority, Issued};
+pub use group::Process;
+pub use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use self::{group::Group, sandbox::Sandbox};
+use crate::{
+    build,
+    command::{Run, eventually},
+    tools::{Program, locate},
+};
+
+/// Names the kubeconfig of a disposable cluster, for tests that need running containers.
+pub const EXTERNAL_KUBECONFIG: &str = "BERTH_TEST_KUBECONFIG";
+
+/// A shell command that loads the image archive given as its last argument into that cluster.
+pub const EXTERNAL_LOAD_IMAGE: &str = "BERTH_TEST_LOAD_IMAGE";
+
+/// Where running containers are to be had.
+#[derive(Clone, Debug)]
+pub enum Kubelets {
+    /// On this machine, in private namespaces.
+    Local,
+    /// On the disposable cluster that this kubeconfig is for.
+    External(PathBuf),
+}
+
+impl Kubelets {
+    /// The cluster that the user has named, or else this machine if it is able.
+    pub fn available() -> Result<Self> {
+        match env::var_os(EXTERNAL_KUBECONFIG) {
+            Some(kubeconfig) => Ok(Self::External(build::root().join(kubeconfig))),
+            None => Self::local(),
+        }
+    }
+
+    /// This machine, or why it cannot run kubelets.
+    pub fn local() -> Result<Self> {
+        sandbox::check().map(|()| Self::Local)
+    }
+}
+
+/// A cluster. One that was started here stops when this is dropped, or when this process dies.
+pub struct Cluster {
+    folder: PathBuf,
+    kubeconfig: PathBuf,
+    kubectl: PathBuf,
+    group: Group,
+    sandbox: Option<Sandbox>,
+    kubelets: Option<Kubelets>,
+    stays: bool,
+}
+
+impl Cluster {
+    /// Starts a control plane on loopback. Its nodes are objects only, which pods are bound to.
+    pub fn control_plane(name: &str, nodes: &[&str]) -> Result<Self> {
+        let cluster = Self::prepare(name)?;
+        control_plane::start(&cluster, &Authority::new(&cluster.folder, "ca")?)?;
+        for node in nodes {
+            cluster.add_node(node)?;
+        }
+        cluster.wait_for_namespace("default")?;
+        Ok(cluster)
+    }
+
+    /// Gives a cluster that runs containers, with `images` loaded. A local one has three nodes.
+    pub fn with_kubelets(name: &str, kubelets: Kubelets, images: &[PathBuf]) -> Result<Self> {
+        let mut cluster = Self::prepare(name)?;
+        cluster.kubelets = Some(kubelets.clone());
+        if let Kubelets::External(kubeconfig) = kubelets {
+            cluster.kubeconfig = kubeconfig;
+            let load = env::var(EXTERNAL_LOAD_IMAGE).with_context(|| {
+                format!("set {EXTERNAL_LOAD_IMAGE} too, such as to `kind load image-archive --name NAME`")
+            })?;
+            for image in images {
+                Command::new("sh").args(["-c", &format!("{load} \"$0\"")]).arg(image).text()?;
+            }
+            return Ok(cluster);
+        }
+
+        cluster.sandbox = Some(Sandbox::new(&cluster.group)?);
+        let authority = Authority::new(&cluster.folder, "ca")?;
+        let server = control_plane::start(&cluster, &authority)?;
+        let nodes = ["node-1", "node-2", "node-3"];
+        for (index, node) in nodes.into_iter().enumerate() {
+            let kubeconfig = authority.kubeconfig(
+                node,
+                &server,
+                &format!("system:node:{node}"),
+                Some("system:nodes"),
+            )?;
+            sandbox::start_node(&cluster, node, index + 1, &kubeconfig, images)?;
+        }
+        eventually(&format!("the nodes (see the logs in {})", cluster.folder.display()), || {
+            let all = cluster.list("nodes")?;
+            let is_open = |node: &&Value| node["spec"]["taints"].is_null();
+            ensure!(all.iter().filter(is_open).count() == nodes.len(), "not all are ready");
+            Ok(())
+        })?;
+        cluster.wait_for_namespace("default")?;
+        Ok(cluster)
+    }
+
+    /// Stops the cluster of this name that was left running, and says whether there was one.
+    pub fn stop(name: &str) -> Result<bool> {
+        let folder = Self::folder_of(name);
+        let was_running = group::stop(&folder)?;
+        sandbox::remove_cgroups(&folder)?;
+        if folder.exists() {
+            eventually("the cluster's files to be removed", || Ok(fs::remove_dir_all(&folder)?))?;
+        }
+        Ok(was_running)
+    }
+
+    fn folder_of(name: &str) -> PathBuf {
+        build::target().join("clusters").join(name)
+    }
+
+    fn prepare(name: &str) -> Result<Self> {
+        for program in Program::CONTROL_PLANE {
+            locate(program)?;
+        }
+        Self::stop(name)?;
+        let folder = Self::folder_of(name);
+        // It will hold the keys to the cluster.
+        fs::create_dir_all(folder.parent().unwrap_or(&folder))?;
+        DirBuilder::new().mode(0o700).recursive(true).create(folder.join("scratch"))?;
+        Ok(Self {
+            kubeconfig: folder.join("admin.kubeconfig"),
+            kubectl: locate(Program::Kubectl)?,
+            group: Group::new(&folder)?,
+            folder,
+            sandbox: None,
+            kubelets: None,
+            stays: false,
+        })
+    }
+
+    /// Leaves the cluster running after this process ends, until [`Self::stop`].
+    pub fn leave_running(mut self) -> Result<()> {
+        self.group.stay()?;
+        self.stays = true;
+        Ok(())
+    }
+
+    /// The folder with the cluster's credentials and logs. It outlasts the cluster.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn scratch(&self) -> PathBuf {
+        self.folder.join("scratch")
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Whether pods really run.
+    pub fn has_kubelets(&self) -> bool {
+        self.kubelets.is_some()
+    }
+
+    /// A client program, set up to reach this cluster and no other.
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command =
+            Command::new(if self.sandbox.is_some() { Path::new("nsenter") } else { program });
+        if let Some(sandbox) = &self.sandbox {
+            command.args(sandbox.network()).arg(program);
+        }
+        // Helm lets these override the kubeconfig.
+        for (name, _) in
+            env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("HELM_"))
+        {
+            command.env_remove(name);
+        }
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("KUBECACHEDIR", self.scratch().join("cache"));
+        command
+    }
+
+    /// A server program, inside the sandbox if there is one.
+    fn contained(&self, program: &Path) -> Command {
+        self.sandbox
+            .as_ref()
+            .map_or_else(|| Command::new(program), |sandbox| sandbox.contained(program))
+    }
+
+    /// Starts a program that ends with the cluster, and logs to `NAME.log` in its folder.
+    pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
+        self.group.spawn(name, command)
+    }
+
+    /// `kubectl` with these arguments, which are split at spaces.
+    pub fn kubectl_command(&self, args: &str) -> Command {
+        let mut kubectl = self.command(&self.kubectl);
+        kubectl.args(args.split_whitespace());
+        kubectl
+    }
+
+    /// Runs `kubectl`, and gives what it prints.
+    pub fn kubectl(&self, args: &str) -> Result<String> {
+        self.kubectl_command(args).text()
+    }
+
+    /// `helm` with these arguments, which are split at spaces.
+    pub fn helm(&self, args: &str) -> Result<Command> {
+        let mut helm = self.command(&locate(Program::Helm)?);
+        helm.args(args.split_whitespace()).current_dir(build::root());
+        Ok(helm)
+    }
+
+    /// Applies YAML or JSON.
+    pub fn apply(&self, manifests: &str) -> Result<String> {
+        self.kubectl_command("apply -f -").feed(manifests)
+    }
+
+    /// The JSON from `kubectl get`.
+    pub fn get(&self, args: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.kubectl(&format!("get {args} -o json"))?)?)
+    }
+
+    /// The items from `kubectl get`.
+    pub fn list(&self, args: &str) -> Result<Vec<Value>> {
+        Ok(serde_json::from_value(self.get(args)?["items"].take())?)
+    }
+
+    /// Adds a Node object that has room for pods.
+    pub fn add_node(&self, name: &str) -> Result<()> {
+        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "1000"});
+        let node = json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
+            "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+        });
+        self.kubectl_command("create -f -").feed(&node.to_string()).map(drop)
+    }
+
+    /// Creates a namespace, and waits until pods can be created in it.
+    pub fn add_namespace(&self, name: &str) -> Result<()> {
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+                .to_string(),
+        )?;
+        self.wait_for_namespace(name)
+    }
+
+    fn wait_for_namespace(&self, name: &str) -> Result<()> {
+        let account = format!("get serviceaccount default -n {name}");
+        eventually("the controller manager", || self.kubectl(&account)).map(drop)
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if self.stays {
+            return;
+        }
+        self.group.kill();
+        // What cannot be removed now is removed when a cluster of this name next starts.
+        let _ = sandbox::remove_cgroups(&self.folder);
+        let _ = fs::remove_dir_all(self.scratch());
+    }
+}

@@ -1,0 +1,96 @@
+//! `cargo xtask demo`
+
+use std::{
+    ffi::OsStr,
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use crate::{
+    build,
+    cluster::{Cluster, Kubelets},
+    image,
+    install::{self, Operator},
+    story,
+    tools::{Program, locate},
+};
+
+const NAME: &str = "demo";
+
+/// Starts a cluster, plays the story, and leaves the cluster running.
+pub fn run(control_plane_only: bool) -> Result<()> {
+    let kubelets =
+        Kubelets::local().inspect_err(|why| println!("Kubelets cannot run here, as {why:#}."));
+    let (cluster, berth) = if let Some(kubelets) = kubelets.ok().filter(|_| !control_plane_only) {
+        let (images, berth) = (image::all()?, build::release("berth")?);
+        println!("\nStarting Kubernetes with three kubelets");
+        let cluster = Cluster::with_kubelets(NAME, kubelets, &images)?;
+        println!("Installing Berth with Helm");
+        install::chart(&cluster, "")?;
+        (cluster, berth)
+    } else {
+        let berth = build::berth()?;
+        println!("\nStarting a control plane alone: pods will be scheduled, but will not run");
+        let cluster = Cluster::control_plane(NAME, &["node-1", "node-2", "node-3"])?;
+        println!("Starting Berth beside it");
+        install::crds(&cluster, &berth)?;
+        Operator::start(&cluster, &berth, "")?;
+        (cluster, berth)
+    };
+
+    let mut number = 0;
+    story::tainted_node(&cluster, |heading, outcome| {
+        number += 1;
+        println!("\n{number}. {heading}");
+        outcome.lines().for_each(|line| println!("   {line}"));
+    })?;
+
+    let environment = write_environment(&cluster, &berth)?;
+    let shown = std::env::current_dir()
+        .ok()
+        .and_then(|here| environment.strip_prefix(here).ok().map(Path::to_owned));
+    println!(
+        "\nThe cluster is still running. To look around, in a shell that you can close after:\n   \
+         . {}\n   kubectl get pods -A -o wide\n   kubectl describe placementprofile functions\n   \
+         kubectl berth doctor\n\nTo stop it:\n   cargo xtask demo --stop",
+        shown.unwrap_or(environment).display()
+    );
+    cluster.leave_running()
+}
+
+/// Stops the cluster that [`run`] left.
+pub fn stop() -> Result<()> {
+    println!(
+        "{}",
+        if Cluster::stop(NAME)? {
+            "The demo cluster has stopped."
+        } else {
+            "No demo cluster is running."
+        }
+    );
+    Ok(())
+}
+
+/// Writes a script that puts `kubectl`, `helm` and `berth` for this cluster on a shell's `PATH`.
+fn write_environment(cluster: &Cluster, berth: &Path) -> Result<PathBuf> {
+    let quote = |word: &OsStr| format!("'{}'", word.to_string_lossy().replace('\'', r"'\''"));
+    let bin = cluster.folder().join("bin");
+    fs::create_dir_all(&bin)?;
+    let (kubectl, helm) = (locate(Program::Kubectl)?, locate(Program::Helm)?);
+    for (name, program) in
+        [("kubectl", &*kubectl), ("helm", &helm), ("berth", berth), ("kubectl-berth", berth)]
+    {
+        let command = cluster.command(program);
+        let words: Vec<_> =
+            [command.get_program()].into_iter().chain(command.get_args()).map(quote).collect();
+        fs::write(bin.join(name), format!("#!/bin/sh\nexec {} \"$@\"\n", words.join(" ")))?;
+        fs::set_permissions(bin.join(name), Permissions::from_mode(0o755))?;
+    }
+    let script = cluster.folder().join("env");
+    let (kubeconfig, bin) = (quote(cluster.kubeconfig().as_os_str()), quote(bin.as_os_str()));
+    fs::write(&script, format!("export KUBECONFIG={kubeconfig} PATH={bin}:\"$PATH\"\n"))?;
+    Ok(script)
+}

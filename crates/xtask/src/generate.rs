@@ -1,0 +1,36 @@
+//! Files that are made from the source.
+
+use std::{fs, process::Command};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{build, command::Run};
+
+/// Writes the generated files, or with `check` fails if any is out of date.
+pub fn run(check: bool) -> Result<()> {
+    let name = "charts/berth/templates/crds.yaml";
+    let (path, wanted) = (build::root().join(name), chart_crds()?);
+    if fs::read_to_string(&path).is_ok_and(|current| current == wanted) {
+        return Ok(());
+    }
+    ensure!(!check, "{name} is out of date; run `cargo xtask generate`");
+    println!("Wrote {name}");
+    fs::write(&path, wanted).with_context(|| format!("cannot write {name}"))
+}
+
+/// The CRDs as a template, since Helm never upgrades a chart's `crds/` folder.
+fn chart_crds() -> Result<String> {
+    let crds = Command::new(build::berth()?).arg("crds").text()?;
+    ensure!(
+        !crds.contains("{{"),
+        "a CRD contains {{{{, which Helm would take for a template action"
+    );
+    let kept = crds.replace(
+        "\nmetadata:\n",
+        "\nmetadata:\n  annotations:\n    helm.sh/resource-policy: keep\n",
+    );
+    Ok(format!(
+        "{{{{- /* Written by `cargo xtask generate` from crates/api. */}}}}\n\
+         {{{{- if .Values.crds.install }}}}\n{kept}\n{{{{- end }}}}\n"
+    ))
+}

@@ -1,0 +1,81 @@
+//! Container images, written without a container engine.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::build;
+
+/// Berth's image.
+pub const BERTH: &str = "localhost/berth:dev";
+
+/// A function that stops as the OpenFaaS watchdog does.
+pub const FUNCTION: &str = "localhost/berth-function:dev";
+
+/// The pod sandbox of the local cluster.
+pub const PAUSE: &str = "localhost/berth-pause:dev";
+
+/// Builds Berth's image.
+pub fn berth() -> Result<PathBuf> {
+    write("berth-image.tar", BERTH, &build::release("berth")?, &["/berth"])
+}
+
+/// Builds every image that the demo and the tests run.
+pub fn all() -> Result<Vec<PathBuf>> {
+    let fixtures = build::release("berth-fixtures")?;
+    Ok(vec![
+        berth()?,
+        write("function-image.tar", FUNCTION, &fixtures, &["/berth-fixtures", "function"])?,
+        write("pause-image.tar", PAUSE, &fixtures, &["/berth-fixtures", "pause"])?,
+    ])
+}
+
+/// Writes an archive that `docker load`, `kind load image-archive` and `ctr import` all read.
+/// The same binary always gives the same bytes.
+fn write(file: &str, tag: &str, binary: &Path, entrypoint: &[&str]) -> Result<PathBuf> {
+    let program = fs::read(binary).with_context(|| format!("cannot read {}", binary.display()))?;
+    let name = binary.file_name().unwrap_or_default().to_string_lossy();
+    let layer = archive(&[(&name, 0o755, &program)])?;
+    let architecture = crate::tools::architecture()?;
+    let config = json!({
+        "os": "linux",
+        "architecture": architecture,
+        "config": {"Entrypoint": entrypoint, "User": "65532:65532"},
+        "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{:x}", Sha256::digest(&layer))]},
+    })
+    .to_string();
+    let config_name = format!("{:x}.json", Sha256::digest(&config));
+    let manifest =
+        json!([{"Config": config_name, "RepoTags": [tag], "Layers": ["layer.tar"]}]).to_string();
+    let image = archive(&[
+        ("layer.tar", 0o644, &layer),
+        (&config_name, 0o644, config.as_bytes()),
+        ("manifest.json", 0o644, manifest.as_bytes()),
+    ])?;
+
+    // A cluster that is starting may be reading the last one.
+    let path = build::target().join(file);
+    let partial = path.with_extension(format!("{}.partial", std::process::id()));
+    fs::write(&partial, image)
+        .and_then(|()| fs::rename(&partial, &path))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}
+
+fn archive(files: &[(&str, u32, &[u8])]) -> Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for &(name, mode, content) in files {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(content.len() as u64);
+        header.set_mode(mode);
+        header.set_uid(0);
+        header.set_gid(0);
+        archive.append_data(&mut header, name, content)?;
+    }
+    Ok(archive.into_inner()?)
+}

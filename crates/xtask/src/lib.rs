@@ -1,0 +1,12 @@
+//! Berth's development tasks, and the local cluster that they and the end-to-end tests use.
+
+pub mod bench;
+pub mod build;
+pub mod cluster;
+pub mod command;
+pub mod demo;
+pub mod generate;
+pub mod image;
+pub mod install;
+pub mod story;
+pub mod tools;

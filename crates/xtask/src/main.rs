@@ -1,0 +1,85 @@
+//! `cargo xtask`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use xtask::{
+    bench, build, cluster,
+    command::Run,
+    demo, generate, image,
+    tools::{Program, locate},
+};
+
+/// Berth's development tasks
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Start a local cluster with Berth, and show it at work
+    Demo {
+        /// Stop the cluster that an earlier demo left running
+        #[arg(long)]
+        stop: bool,
+        /// Run no kubelets, even where that is possible
+        #[arg(long, conflicts_with = "stop")]
+        control_plane: bool,
+    },
+    /// Run every test, on real Kubernetes components
+    Test {
+        /// Passed on to `cargo test`, such as part of a test's name
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Write target/berth-image.tar, tagged localhost/berth:dev
+    Image,
+    /// Measure admission against a webhook that does nothing
+    Bench(bench::Settings),
+    /// Rewrite the generated files
+    Generate {
+        /// Only check that they are current
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run `helm lint` on the chart
+    LintChart,
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Demo { stop: true, .. } => demo::stop(),
+        Task::Demo { control_plane, .. } => demo::run(control_plane),
+        Task::Test { args } => test(&args),
+        Task::Image => {
+            image::berth().map(|path| println!("Wrote {} ({})", path.display(), image::BERTH))
+        }
+        Task::Bench(settings) => bench::run(&settings),
+        Task::Generate { check } => generate::run(check),
+        Task::LintChart => lint_chart(),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn test(args: &[String]) -> Result<()> {
+    // Fetching and building happen first, so that their progress shows and no test waits on them.
+    for program in Program::CONTROL_PLANE {
+        locate(program)?;
+    }
+    if cluster::Kubelets::available().is_ok() {
+        image::all()?;
+    }
+    let mut test = build::cargo();
+    // `cargo test` builds this binary itself, for the command's own tests.
+    test.env(build::BERTH_BINARY, build::target().join("debug/berth"));
+    test.args(["test", "--workspace", "--locked", "--no-fail-fast"]).args(args).show()
+}
+
+fn lint_chart() -> Result<()> {
+    let mut helm = std::process::Command::new(locate(Program::Helm)?);
+    helm.args(["lint", "--strict"]).arg(build::root().join("charts/berth")).show()
+}
