@@ -4,7 +4,7 @@
 //! These rules are laid over them, so that a mistake is refused on the profile and not later on
 //! each of its pods. The engine makes the same checks for files and for stored objects.
 
-use schemars::{Schema, json_schema};
+use schemars::{Schema, json_schema, transform::transform_subschemas};
 use serde_json::{Value, json};
 
 /// Bounds on a profile. The API server accepts CEL rules only over bounded input.
@@ -42,7 +42,18 @@ pub(crate) fn duration() -> Schema {
     })
 }
 
+/// Joins the lines of doc comments, since `kubectl explain` wraps descriptions itself.
+pub(crate) fn unwrap_descriptions(schema: &mut Schema) {
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        let paragraphs: Vec<_> =
+            description.split("\n\n").map(|it| it.replace('\n', " ")).collect();
+        *description = paragraphs.join("\n\n");
+    }
+    transform_subschemas(&mut unwrap_descriptions, schema);
+}
+
 pub(crate) fn profile(schema: &mut Schema) {
+    unwrap_descriptions(schema);
     let mut spec = Field(schema.pointer_mut(""));
     spec.rule_on(
         ".failurePolicy",

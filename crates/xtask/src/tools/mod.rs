@@ -4,10 +4,12 @@
 mod releases;
 
 use std::{
+    collections::{BTreeMap, btree_map::Entry},
     env,
     fs::{self, File},
     path::{Path, PathBuf},
     process::Command,
+    sync::{Mutex, PoisonError},
 };
 
 use anyhow::{Context, Result, bail};
@@ -15,9 +17,10 @@ use anyhow::{Context, Result, bail};
 use crate::command::Run;
 
 const KUBERNETES: &str = "1.34.3";
+const OLDEST_MINOR: u32 = 33;
 
 /// A program that the local cluster is made of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[expect(missing_docs, reason = "each is the program of that name")]
 pub enum Program {
     Etcd,
@@ -60,6 +63,22 @@ impl Program {
         }
     }
 
+    /// Whether an installed Kubernetes program is of a version that Berth supports.
+    fn is_recent(self, path: &Path) -> bool {
+        let args: &[&str] = match self {
+            Self::Kubectl => &["version", "--client"],
+            Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubelet => {
+                &["--version"]
+            }
+            Self::Etcd | Self::Helm | Self::Containerd | Self::Runc | Self::Cni => return true,
+        };
+        let printed =
+            Command::new(path).args(args).env("KUBECONFIG", "/dev/null").text().unwrap_or_default();
+        let minor =
+            printed.split_once("v1.").and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
+        minor >= Some(OLDEST_MINOR)
+    }
+
     fn conda_package(self) -> Option<String> {
         match self {
             Self::ApiServer | Self::ControllerManager | Self::Scheduler => {
@@ -76,8 +95,17 @@ impl Program {
 
 /// The path to a program, which is fetched first if this machine lacks it.
 pub fn locate(program: Program) -> Result<PathBuf> {
+    static FOUND: Mutex<BTreeMap<Program, PathBuf>> = Mutex::new(BTreeMap::new());
+    let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(match found.entry(program) {
+        Entry::Occupied(known) => known.get().clone(),
+        Entry::Vacant(unknown) => unknown.insert(find(program)?).clone(),
+    })
+}
+
+fn find(program: Program) -> Result<PathBuf> {
     let name = program.name();
-    if let Some(installed) = installed(name) {
+    if let Some(installed) = installed(name).filter(|path| program.is_recent(path)) {
         return Ok(installed);
     }
     let cache = cache()?;
@@ -86,7 +114,7 @@ pub fn locate(program: Program) -> Result<PathBuf> {
         package.as_ref().map(|package| cache.join("conda").join(package.replace('=', "-")));
     let released = cache.join("releases");
 
-    // Tests ask at the same time, and none may see a half-installed program.
+    // Another task may be asking too, and must not see a half-installed program.
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
     let from_conda = environment.as_ref().map(|environment| environment.join("bin").join(name));

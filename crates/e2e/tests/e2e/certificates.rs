@@ -1,0 +1,134 @@
+//! Certificates, changed under a steady stream of pods that need Berth.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::json;
+use xtask::{
+    cluster::{Authority, Issued},
+    command::eventually,
+    install::Operator,
+};
+
+use crate::world::{World, assert_contains, berth, pod, profile, stamp};
+
+const OWN: &str = "secret -n berth-system berth-webhook-tls";
+
+fn decode(value: &serde_json::Value) -> String {
+    String::from_utf8(BASE64_STANDARD.decode(value.as_str().unwrap()).unwrap()).unwrap()
+}
+
+fn bundle(world: &World) -> String {
+    decode(
+        &world.get("mutatingwebhookconfiguration berth").unwrap()["webhooks"][0]["clientConfig"]["caBundle"],
+    )
+}
+
+/// Waits until a replica has served this many different certificates.
+fn await_certificates(operator: &Operator, count: usize) -> Result<()> {
+    eventually("a new certificate", || {
+        let log = operator.process.log();
+        ensure!(log.matches("serving a new certificate").count() >= count, "{log}");
+        Ok(())
+    })
+}
+
+/// Writes a Secret as cert-manager does.
+fn store(world: &World, name: &str, authority: &Authority, issued: &Issued) {
+    let encode = |path| BASE64_STANDARD.encode(fs::read(path).unwrap());
+    world.put(&json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": "kubernetes.io/tls",
+        "metadata": {"name": name, "namespace": "berth-system"},
+        "data": {"ca.crt": encode(&authority.certificate), "tls.crt": encode(&issued.certificate), "tls.key": encode(&issued.key)},
+    }));
+}
+
+#[test]
+fn replicas_share_one_ca_and_renew_it_without_failing_a_call() {
+    let world = World::new("renewal");
+    let start = || Operator::spawn(&world, berth(), "--certificate-lifetime 45s").unwrap();
+    let replicas = [start(), start()];
+    for replica in &replicas {
+        replica.wait_until_ready().unwrap();
+    }
+    let issued = || {
+        replicas
+            .iter()
+            .map(|it| it.metric(r#"berth_api_writes_total{kind="certificate"}"#).unwrap())
+            .sum::<u64>()
+    };
+    assert_eq!(issued(), 1);
+    let secret = world.get(OWN).unwrap();
+    assert_eq!(secret["metadata"]["annotations"]["berth.dev/format"], "1");
+    let old = decode(&secret["data"]["ca.crt"]);
+    assert_eq!(bundle(&world), old);
+
+    world.put_profile(&profile("default", "strict", "failurePolicy: Fail"));
+    world.admits_throughout("default", || {
+        replicas.iter().try_for_each(|replica| await_certificates(replica, 2))?;
+        let new = decode(&world.get(OWN)?["data"]["ca.crt"]);
+        assert_eq!(bundle(&world), format!("{new}{old}"));
+        // The old CA goes when it expires, which also makes the API server connect anew.
+        eventually("the old CA to go", || {
+            ensure!(!bundle(&world).contains(&old), "it is still trusted");
+            Ok(())
+        })
+    });
+    assert_eq!(issued(), 2);
+}
+
+#[test]
+fn an_expired_certificate_is_reissued_at_start_and_a_deleted_one_at_once() {
+    let world = World::new("expired");
+    world.add_namespace("berth-system").unwrap();
+    let authority = Authority::new(world.folder(), "old-ca").unwrap();
+    let mut expired = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    expired.not_after = rcgen::date_time_ymd(2020, 1, 1);
+    store(&world, "berth-webhook-tls", &authority, &authority.issue("expired", &expired).unwrap());
+
+    let operator = world.operator("");
+    assert_contains(&operator.process.log(), "expired");
+    world.put_profile(&profile("default", "strict", "failurePolicy: Fail"));
+    world.admits_throughout("default", || {
+        world.kubectl(&format!("delete {OWN}"))?;
+        await_certificates(&operator, 2)
+    });
+}
+
+#[test]
+fn a_secret_that_something_else_keeps_is_followed_and_never_written() {
+    let world = World::new("external");
+    let operator = Operator::spawn(&world, berth(), "--certificate-secret theirs").unwrap();
+    let await_log = |text: &str| {
+        eventually(text, || {
+            ensure!(operator.process.log().contains(text), "{}", operator.process.log());
+            Ok(())
+        })
+    };
+    await_log("cannot use Secret berth-system/theirs: it does not exist").unwrap();
+    assert_contains(&operator.get("/readyz").unwrap(), "no usable certificate");
+
+    let authorities =
+        ["first-ca", "second-ca"].map(|name| Authority::new(world.folder(), name).unwrap());
+    let renew = |authority: &Authority, name: &str| {
+        store(&world, "theirs", authority, &authority.server("theirs", &[name]).unwrap());
+    };
+    renew(&authorities[0], "127.0.0.1");
+    operator.wait_until_ready().unwrap();
+    world.put_profile(&profile("default", "strict", "failurePolicy: Fail"));
+
+    world.admits_throughout("default", || {
+        renew(&authorities[0], "127.0.0.1");
+        await_certificates(&operator, 2)?;
+        renew(&authorities[1], "wrong.test");
+        await_log("not valid for name")?;
+        renew(&authorities[1], "127.0.0.1");
+        await_certificates(&operator, 3)
+    });
+    assert_eq!(bundle(&world).matches("BEGIN CERTIFICATE").count(), 2);
+    assert_contains(stamp(&world.dry_run(&pod("default", "app", "")).object()), "strict@");
+    assert_eq!(operator.metric(r#"berth_api_writes_total{kind="certificate"}"#).unwrap(), 0);
+}

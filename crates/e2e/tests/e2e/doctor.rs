@@ -1,0 +1,80 @@
+//! `berth doctor`, on installations that work and that do not.
+
+use xtask::{
+    cluster::{Cluster, Signal},
+    install,
+};
+
+use crate::world::{World, assert_contains, berth, items, profile};
+
+/// Runs the doctor, and gives its exit status and its text on one line.
+pub(crate) fn doctor(world: &World, args: &str) -> (Option<i32>, String) {
+    let printed = world.berth(&format!("doctor {args}"));
+    (
+        printed.code,
+        format!("{} {}", printed.stdout, printed.stderr)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
+}
+
+#[track_caller]
+pub(crate) fn assert_says((code, text): (Option<i32>, String), expected: i32, parts: &[&str]) {
+    assert_eq!(code, Some(expected), "{text}");
+    for part in parts {
+        assert_contains(&text, part);
+    }
+}
+
+#[test]
+fn the_doctor_proves_a_working_webhook_and_says_what_to_check_otherwise() {
+    let world = World(Cluster::control_plane("doctor", &[]).unwrap());
+    assert_says(
+        doctor(&world, ""),
+        1,
+        &["is not installed", "helm upgrade --install", "resource is not defined"],
+    );
+
+    install::crds(&world, berth()).unwrap();
+    let mut operator = world.operator("--webhook-timeout 2");
+    // The proof must not depend on what later admission makes of the pod.
+    world.run("create quota none --hard pods=0");
+    assert_says(
+        doctor(&world, ""),
+        0,
+        &["ok webhook a dry-run pod in namespace default reached", "Berth is working"],
+    );
+    world.run("delete quota none");
+    assert_eq!(world.list("pods -A").unwrap().len(), 0);
+    let report = world.berth("doctor -o json").object();
+    assert_eq!(report["apiVersion"], "berth.dev/v1alpha1");
+    assert!(
+        items(&report["checks"]).iter().all(|check| check["status"] == "Passed")
+            && items(&report["notChecked"]).is_empty()
+    );
+    assert_says(
+        doctor(&world, "-n kube-system"),
+        2,
+        &["keeps out of namespace kube-system", "Could not tell"],
+    );
+    assert_says(doctor(&world, "--context absent"), 2, &["cannot tell which cluster"]);
+
+    world.put(&profile("default", "broken", "dnsConfig: {nameservers: [x]}"));
+    world.await_reason("broken", "Invalid");
+    assert_says(
+        doctor(&world, ""),
+        1,
+        &["1 of 1 are not ready", "broken: The profile applies to no pod"],
+    );
+    world.run("delete placementprofile broken");
+
+    operator.process.signal(Signal::STOP).unwrap();
+    assert_says(doctor(&world, ""), 1, &["FAIL webhook", "timed out after 2s"]);
+    operator.process.kill().unwrap();
+    assert_says(
+        doctor(&world, ""),
+        1,
+        &["without an answer from Berth", "Check that berth operator is running"],
+    );
+}

@@ -1,0 +1,243 @@
+//! Berth installed by Helm from its own image, on nodes that run containers.
+
+use std::{
+    io::Write,
+    ops::Deref,
+    path::PathBuf,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    thread,
+};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use xtask::{
+    build,
+    cluster::{Cluster, EXTERNAL_KUBECONFIG, Kubelets},
+    command::{Run, eventually},
+    image, install, story,
+};
+
+use crate::{
+    doctor::{assert_says, doctor},
+    world::{World, assert_contains, items, pod, profile, stamp},
+};
+
+const NAMESPACES: &str = "berth-system openfaas-fn strict";
+
+/// A cluster with the chart installed. These take turns, since a named cluster is shared.
+struct Installed {
+    world: World,
+    is_external: bool,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Deref for Installed {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl Installed {
+    /// Gives `None`, loudly, where containers cannot run. In CI that is a failure.
+    fn new(name: &str) -> Option<Self> {
+        static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| image::all().unwrap());
+        static TURN: Mutex<()> = Mutex::new(());
+        let kubelets = Kubelets::available().inspect_err(|why| {
+            let line = format!("SKIPPED {name}: kubelets cannot run, as {why:#}; set {EXTERNAL_KUBECONFIG} to use a disposable cluster");
+            assert!(std::env::var_os("CI").is_none(), "{line}");
+            // Unlike eprintln, this is not swallowed when the test passes.
+            writeln!(std::io::stderr(), "\n*** {line} ***").unwrap();
+        });
+        let kubelets = kubelets.ok()?;
+        let installed = Self {
+            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
+            is_external: matches!(kubelets, Kubelets::External(_)),
+            world: World(Cluster::with_kubelets(name, kubelets, &IMAGES).unwrap()),
+        };
+        installed.add_namespace("berth-system").unwrap();
+        installed.run("label namespace berth-system pod-security.kubernetes.io/enforce=restricted --overwrite");
+        install::chart(&installed, "").unwrap();
+        Some(installed)
+    }
+
+    fn replicas(&self) -> Vec<Value> {
+        self.list("pods -n berth-system")
+            .unwrap()
+            .into_iter()
+            .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+            .collect()
+    }
+
+    /// Checks that the chart's RBAC has allowed all that the replicas tried.
+    fn assert_nothing_was_forbidden(&self) {
+        let logs = self.run("logs -n berth-system -l app.kubernetes.io/name=berth --tail=-1");
+        assert!(logs.contains("\"ready\"") && !logs.contains("forbidden"), "{logs}");
+    }
+
+    fn clean(&self) -> Result<()> {
+        self.helm("uninstall berth -n berth-system --ignore-not-found --wait")?.text()?;
+        self.kubectl("delete crd placementprofiles.berth.dev --ignore-not-found")?;
+        self.kubectl(&format!("delete namespace {NAMESPACES} --ignore-not-found"))?;
+        for node in self.kubectl("get nodes -l pool=functions -o name")?.lines() {
+            self.kubectl(&format!("taint {} {}-", node.replace('/', " "), story::TAINT))?;
+            self.kubectl(&format!("label {node} pool-"))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        if self.is_external
+            && let Err(error) = self.clean()
+        {
+            assert!(thread::panicking(), "cannot clean the cluster up: {error:#}");
+        }
+    }
+}
+
+fn is_ready(pod: &Value) -> bool {
+    items(&pod["status"]["conditions"])
+        .iter()
+        .any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
+
+#[test]
+fn a_pending_function_starts_on_its_tainted_node_and_uninstalling_leaves_no_webhook() {
+    let Some(world) = Installed::new("tainted-node") else { return };
+    let replicas = world.replicas();
+    assert_eq!(replicas.len(), 2);
+    assert_ne!(replicas[0]["spec"]["nodeName"], replicas[1]["spec"]["nodeName"]);
+    assert_says(doctor(&world, ""), 0, &["2 are ready", "Berth is working"]);
+
+    story::tainted_node(&world, |_, _| ()).unwrap();
+    world.await_event("functions", "Registered");
+    world.assert_nothing_was_forbidden();
+
+    // A kubelet does not enforce NoSchedule, which is why a pinned pod needs no toleration.
+    let node = world.run("get nodes -l pool=functions -o jsonpath={.items[0].metadata.name}");
+    world.put(&pod(
+        "openfaas-fn",
+        "pinned",
+        &format!("spec: {{nodeName: {node}, terminationGracePeriodSeconds: 1}}"),
+    ));
+    world.until("pod -n openfaas-fn pinned", is_ready);
+
+    world.put_profile(&profile("openfaas-fn", "strict", "failurePolicy: Fail"));
+    world.helm("uninstall berth -n berth-system --wait").unwrap().text().unwrap();
+    world.until("pods -n berth-system", |list| items(&list["items"]).is_empty());
+    let left = world.run("get mutatingwebhookconfigurations,validatingwebhookconfigurations,secrets -n berth-system -o name");
+    assert!(!left.contains("berth"), "{left}");
+    assert_eq!(stamp(&world.dry_run(&pod("openfaas-fn", "app", "")).object()), "");
+    assert_eq!(
+        world.list("placementprofiles").unwrap().len(),
+        2,
+        "the definitions and their objects are kept"
+    );
+}
+
+#[test]
+fn a_45_second_call_outlives_its_pods_deletion_with_the_profile_and_dies_without() {
+    let Some(world) = Installed::new("long-calls") else { return };
+    world.add_namespace("openfaas-fn").unwrap();
+    world
+        .kubectl_command("apply -f")
+        .arg(build::root().join("examples/long-calls"))
+        .text()
+        .unwrap();
+    world.await_reason("long-calls", "Registered");
+
+    let call = |name: &str, metadata: &str| {
+        let mut function = pod("openfaas-fn", name, metadata);
+        function["spec"]["containers"][0]["env"] =
+            serde_json::json!([{"name": "write_timeout", "value": "600"}]);
+        world.put(&function);
+        let proxy = format!("get --raw /api/v1/namespaces/openfaas-fn/pods/{name}:8080/proxy");
+        eventually("the function", || world.kubectl(&format!("{proxy}/_/health"))).unwrap();
+        thread::scope(|scope| {
+            let call = scope.spawn(|| world.kubectl(&format!("{proxy}/work/45")));
+            eventually("the call to start", || {
+                ensure!(
+                    world.kubectl(&format!("logs -n openfaas-fn {name}"))?.contains("call started"),
+                    "it has not"
+                );
+                Ok(())
+            })
+            .unwrap();
+            // The timeout is far below the grace period: the pod must go once its call has ended.
+            world.run(&format!("delete pod -n openfaas-fn {name} --timeout 90s"));
+            call.join().unwrap()
+        })
+    };
+    thread::scope(|scope| {
+        let without = scope.spawn(|| call("without", ""));
+        let with = call("with", "metadata: {annotations: {com.openfaas.profile: long-calls}}");
+        assert_eq!(with.unwrap(), "worked for 45s");
+        assert_contains(
+            &without.join().unwrap().unwrap_err().to_string(),
+            "error trying to reach service",
+        );
+    });
+}
+
+#[test]
+fn a_fail_profile_refuses_pods_only_while_no_replica_runs() {
+    let Some(world) = Installed::new("restarts") else { return };
+    world.add_namespace("strict").unwrap();
+    world.put_profile(&profile("strict", "strict", "failurePolicy: Fail"));
+
+    world.admits_throughout("strict", || {
+        world.kubectl("delete secret -n berth-system berth-webhook-tls")?;
+        world.kubectl("delete lease -n berth-system berth")?;
+        world.until("secret -n berth-system berth-webhook-tls", |secret| {
+            secret["data"]["tls.crt"].is_string()
+        });
+        world.until("lease -n berth-system berth", |lease| {
+            lease["spec"]["holderIdentity"].is_string()
+        });
+        world.assert_nothing_was_forbidden();
+        install::chart(&world, "--set log.level=debug")?;
+        world.until("pods -n berth-system", |list| items(&list["items"]).len() == 2);
+        Ok(())
+    });
+
+    let misdirect = |port: &str| {
+        let patch =
+            format!(r#"[{{"op":"replace","path":"/spec/ports/0/targetPort","value":{port}}}]"#);
+        world.run(&format!("patch service -n berth-system berth --type json -p {patch}"));
+    };
+    world.run("scale deployment -n berth-system berth --replicas 0");
+    world.until("pods -n berth-system", |list| items(&list["items"]).is_empty());
+    assert_contains(world.dry_run(&pod("strict", "app", "")).refusal(), "failed calling webhook");
+    for namespace in ["default", "kube-system"] {
+        assert_eq!(stamp(&world.dry_run(&pod(namespace, "app", "")).object()), "");
+    }
+    assert_says(doctor(&world, ""), 1, &["has no ready pod", "FAIL leader", "FAIL webhook"]);
+
+    // Pods that are ready but cannot be reached are what a firewall looks like.
+    misdirect("9");
+    world.run("scale deployment -n berth-system berth --replicas 2");
+    world.run("rollout status deployment -n berth-system berth");
+    assert_says(doctor(&world, ""), 1, &["FAIL webhook", "firewalls", "hostNetwork=true"]);
+    misdirect("\"webhook\"");
+    eventually("Berth to be back", || {
+        world
+            .kubectl_command("create --dry-run=server -f -")
+            .feed(&pod("strict", "app", "").to_string())
+    })
+    .unwrap();
+}
+
+#[test]
+fn the_chart_works_on_the_host_network() {
+    let Some(world) = Installed::new("host-network") else { return };
+    world.run(
+        "label namespace berth-system pod-security.kubernetes.io/enforce=privileged --overwrite",
+    );
+    install::chart(&world, "--set hostNetwork=true").unwrap();
+    world.until("pods -n berth-system", |list| items(&list["items"]).len() == 2);
+    assert!(world.replicas().iter().all(|pod| pod["status"]["podIP"] == pod["status"]["hostIP"]));
+    assert_says(doctor(&world, ""), 0, &["Berth is working"]);
+}

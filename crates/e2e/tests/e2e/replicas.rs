@@ -1,0 +1,78 @@
+//! Readiness, leadership and shutdown.
+
+use anyhow::ensure;
+use xtask::{
+    cluster::{Cluster, Signal},
+    command::eventually,
+    install::{self, Operator},
+};
+
+use crate::world::{World, assert_contains, berth, pod, profile};
+
+fn leads(operator: &Operator) -> bool {
+    operator.metric("berth_leader").unwrap() == 1
+}
+
+fn await_lead(operator: &Operator) {
+    eventually("a new leader", || {
+        ensure!(leads(operator), "it does not lead");
+        Ok(())
+    })
+    .unwrap();
+}
+
+fn patches(operator: &Operator) -> bool {
+    operator
+        .post("/mutate", &Operator::review("default", &pod("default", "app", "")).to_string())
+        .unwrap()
+        .1
+        .contains("JSONPatch")
+}
+
+#[test]
+fn a_replica_is_alive_but_not_ready_until_it_has_read_its_profiles() {
+    let world = World(Cluster::control_plane("unready", &[]).unwrap());
+    let operator = Operator::spawn(&world, berth(), "").unwrap();
+    let review = Operator::review("default", &pod("default", "app", "")).to_string();
+    assert_eq!(eventually("a certificate", || operator.post("/mutate", &review)).unwrap().0, 503);
+    assert_eq!(operator.get("/healthz").unwrap(), "ok");
+    assert_contains(&operator.get("/readyz").unwrap(), "are not read yet");
+    assert_contains(&operator.process.log(), "berth crds | kubectl apply");
+
+    install::crds(&world, berth()).unwrap();
+    operator.wait_until_ready().unwrap();
+}
+
+#[test]
+fn one_replica_leads_all_serve_and_another_takes_over() {
+    let world = World::new("leaders");
+    let mut first = world.operator("--shutdown-delay 4s");
+    let second = world.operator("");
+    world.put_profile(&profile("default", "all", ""));
+    assert!(leads(&first) && !leads(&second));
+    assert!(patches(&first) && patches(&second));
+    assert_eq!(second.metric("berth_api_writes_total").unwrap(), 0);
+
+    // Told to stop, it hands the Lease over at once, but goes on serving while callers turn away.
+    first.process.signal(Signal::TERM).unwrap();
+    world.until("lease -n berth-system berth", |it| {
+        it["spec"]["holderIdentity"].is_null() || it["spec"]["leaseTransitions"] == 1
+    });
+    assert_eq!(first.get("/readyz").unwrap(), "shutting down");
+    assert!(patches(&first));
+    assert!(first.process.wait().unwrap());
+    await_lead(&second);
+
+    // A leader that freezes is replaced, and stands down when it wakes.
+    let third = world.operator("");
+    second.process.signal(Signal::STOP).unwrap();
+    await_lead(&third);
+    world.put_profile(&profile("default", "later", ""));
+    second.process.signal(Signal::CONT).unwrap();
+    eventually("the old leader to stand down", || {
+        ensure!(!leads(&second), "it still leads");
+        Ok(())
+    })
+    .unwrap();
+    assert!(leads(&third) && patches(&second));
+}

@@ -1,0 +1,87 @@
+//! What a profile reports.
+
+use std::{thread::sleep, time::Duration};
+
+use serde_json::json;
+
+use crate::world::{World, assert_contains, pod, profile, yaml};
+
+#[test]
+fn pods_are_counted_by_merging_again() {
+    let world = World::shared("counts");
+    world.put(&pod("counts", "older", ""));
+    world.put_profile(&profile("counts", "counts", "termination: {longestRequest: 1m}"));
+    world.put(&pod("counts", "newer", ""));
+    world.await_counts("counts", 1, 1);
+    assert_contains(&world.await_event("counts", "StalePods"), "Restart their workloads");
+
+    // Its stamp is now out of date, but it lacks nothing.
+    world.put_profile(&profile("counts", "counts", "termination: {longestRequest: 50s}"));
+    world.await_counts("counts", 1, 1);
+    world.put_profile(&profile("counts", "counts", "termination: {longestRequest: 2m}"));
+    world.await_counts("counts", 0, 2);
+
+    world.run("delete pod -n counts older --wait=false");
+    world.run(
+        r#"patch pod -n counts newer --subresource status -p {"status":{"phase":"Succeeded"}}"#,
+    );
+    world.await_counts("counts", 0, 0);
+}
+
+#[test]
+fn a_warning_that_only_a_controller_saw_is_shown_in_status_and_as_an_event() {
+    let world = World::shared("warned");
+    world.put_profile(&profile("warned", "warned", "termination: {longestRequest: 2h}"));
+    world.run("create deployment slow -n warned --image=localhost/none --replicas=2");
+    let warnings = &world.await_counts("warned", 2, 0)["warnings"];
+    assert_eq!(warnings[0]["pods"], 2);
+    assert_contains(warnings[0]["message"].as_str().unwrap(), "needs 7205s to stop but gets 3600s");
+    assert_contains(&world.await_event("warned", "PodWarning"), "Pod warned/slow-");
+}
+
+#[test]
+fn a_profile_that_cannot_work_yet_says_what_it_waits_for() {
+    let world = World::shared("waiting");
+    world.put(&profile(
+        "waiting",
+        "waiting",
+        "priorityClassName: waiting, runtimeClassName: waiting",
+    ));
+    world.await_reason("waiting", "PriorityClassNotFound");
+    world.run("create priorityclass waiting --value=1");
+    world.await_reason("waiting", "RuntimeClassNotFound");
+    world.put(&yaml("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: waiting}, handler: runc}"));
+    world.await_reason("waiting", "Registered");
+
+    world.put(&profile("kube-system", "shut-out", ""));
+    assert_contains(&world.await_reason("shut-out", "NamespacesExcluded"), "berth render");
+}
+
+#[test]
+fn at_rest_nothing_is_written_even_by_a_new_leader() {
+    let world = World::new("rest");
+    let mut first = world.operator("");
+    world.put(&pod("default", "stale", "spec: {nodeName: absent}"));
+    world.add_node("absent").unwrap();
+    world.put_profile(&profile("default", "rest", "termination: {longestRequest: 2h}"));
+    world.await_counts("rest", 0, 1);
+    world.await_event("rest", "PodWarning");
+    assert_eq!(first.metric(r#"berth_profile_pods{profile="rest",state="stale"}"#).unwrap(), 1);
+
+    let versions = || {
+        let all =
+            world.list("placementprofiles,mutatingwebhookconfigurations,secrets,pods -A").unwrap();
+        json!(all.iter().map(|it| &it["metadata"]["resourceVersion"]).collect::<Vec<_>>())
+    };
+    let (before, writes) = (versions(), first.metric("berth_api_writes_total").unwrap());
+    sleep(Duration::from_secs(12));
+    assert_eq!((versions(), first.metric("berth_api_writes_total").unwrap()), (before, writes));
+
+    // Its successor has another port, and so must register once. All else is as it should be.
+    first.process.signal(xtask::cluster::Signal::TERM).unwrap();
+    assert!(first.process.wait().unwrap());
+    let second = world.operator("");
+    xtask::command::eventually("a survey", || second.metric("berth_profile_ready")).unwrap();
+    sleep(Duration::from_secs(2));
+    assert_eq!(second.metric("berth_api_writes_total").unwrap(), 1);
+}

@@ -1,0 +1,82 @@
+//! Stale pods, repairs, and DaemonSet patches.
+
+use berth_engine::{
+    assessment::{Assessment, assess, daemon_set_patch},
+    merge::Context,
+};
+use serde_json::json;
+
+use crate::{generate::REQUIRED, merged, pod, profiles, yaml};
+
+const TOLERATE: &str = "tolerations: [{key: dedicated}]";
+
+fn assessed(spec: &str, specs: &[&str], waiting: bool) -> Assessment {
+    let profiles = profiles(specs.iter().map(|spec| yaml(spec)));
+    assess(
+        &pod(&json!({"spec": yaml(spec)})),
+        &profiles.iter().collect::<Vec<_>>(),
+        Context::default(),
+        waiting,
+    )
+}
+
+#[test]
+fn a_pod_is_stale_only_for_the_profiles_that_would_change_it() {
+    let standings = assessed(TOLERATE, &[TOLERATE, "schedulerName: other"], false).standings;
+    assert_eq!(standings.iter().map(|it| it.stale).collect::<Vec<_>>(), [false, true]);
+}
+
+#[test]
+fn a_stamp_proves_nothing() {
+    let mut forged = merged("{}", &[TOLERATE]).pod;
+    forged["spec"] = json!({});
+    let profiles = profiles([yaml(TOLERATE)]);
+    assert!(assess(&pod(&forged), &[&profiles[0]], Context::default(), false).standings[0].stale);
+}
+
+#[test]
+fn a_waiting_pod_gets_tolerations_only_if_the_rest_of_its_placement_holds() {
+    let within = |values| {
+        format!(
+            "affinity: {{nodeAffinity: {{{REQUIRED}: {{nodeSelectorTerms: [{{matchExpressions: [{{key: pool, operator: In, values: {values}}}]}}]}}}}}}"
+        )
+    };
+    let on_pool = "nodeSelector: {pool: a}";
+    for (own, rest, repaired) in [
+        (on_pool, on_pool, true),
+        (on_pool, &*within("[a, b]"), true),
+        (&*within("[a]"), on_pool, true),
+        (on_pool, "termination: {preset: OpenFaaS, preStopDelay: 5}", true),
+        ("nodeSelector: {}", on_pool, false),
+        (&*within("[a, b]"), on_pool, false),
+        (on_pool, "nodeSelector: {pool: b}", false),
+        (on_pool, "runtimeClassName: gvisor", false),
+        (on_pool, "resources: {requests: {cpu: 1}}", false),
+    ] {
+        let (own, wanted) =
+            (format!("containers: [{{}}], {own}"), format!("{{{TOLERATE}, {rest}}}"));
+        let expected = repaired
+            .then(|| Box::new(pod(&json!({"spec": yaml(&format!("{{{own}, {TOLERATE}}}"))}))));
+        assert_eq!(
+            assessed(&format!("{{{own}}}"), &[&wanted], true).repaired,
+            expected,
+            "{own} with {rest}"
+        );
+        assert_eq!(assessed(&format!("{{{own}}}"), &[&wanted], false).repaired, None);
+    }
+}
+
+#[test]
+fn a_daemon_sets_patch_holds_its_placement_and_names_the_profiles_that_need_it() {
+    let profiles = profiles([TOLERATE, "termination: {longestRequest: 10m}"].map(yaml));
+    let needed = |spec| {
+        daemon_set_patch(&pod(&json!({"spec": yaml(spec)})), &profiles.iter().collect::<Vec<_>>())
+    };
+    let found = needed("tolerations: [{key: own}]").unwrap();
+    assert_eq!(
+        yaml(&found.patch),
+        yaml("spec: {template: {spec: {tolerations: [{key: own}, {key: dedicated}]}}}")
+    );
+    assert_eq!(found.profiles, ["a"]);
+    assert_eq!(needed(TOLERATE), None);
+}

@@ -1,0 +1,147 @@
+//! Grace periods, by example.
+
+use berth_engine::merge::Context;
+use serde_json::{Value, json};
+
+use crate::{Applied, apply, merged, profiles, yaml};
+
+const PRESET: &str = "termination: {preset: OpenFaaS}";
+const WITH_FALLBACK: &str = "termination: {preset: OpenFaaS, longestRequest: 15m}";
+const TIMEOUT: &str = "{name: write_timeout, value: '600'}";
+
+impl Applied {
+    #[track_caller]
+    fn grace(self, seconds: i64) -> Self {
+        assert_eq!(self.pod["spec"]["terminationGracePeriodSeconds"], seconds);
+        self
+    }
+
+    /// Checks the `healthcheck_interval` that the first container ends with.
+    #[track_caller]
+    fn interval(self, expected: Option<&str>) -> Self {
+        let mut env = self.pod["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
+        let found = env.rfind(|it| it["name"] == "healthcheck_interval");
+        assert_eq!(found.and_then(|it| it["value"].as_str()), expected);
+        self
+    }
+}
+
+fn function(members: &str, profile: &str) -> Applied {
+    merged(&format!("containers: [{{name: fn, {members}}}]"), &[profile])
+}
+
+#[test]
+fn the_watchdog_gets_its_interval_its_timeout_and_a_margin() {
+    function(&format!("env: [{TIMEOUT}]"), PRESET).grace(610).interval(Some("5s")).warns(&[]);
+    function("env: [{name: write_timeout, value: 1m0.5s}]", PRESET).grace(71);
+    function(&format!("env: [{TIMEOUT}, {{name: healthcheck_interval, value: '20'}}]"), PRESET)
+        .grace(625)
+        .interval(Some("20"));
+    function(&format!("env: [{{name: write_timeout, value: '1'}}, {TIMEOUT}]"), PRESET).grace(610);
+}
+
+#[test]
+fn a_timeout_that_is_not_in_the_pod_is_the_fallback_or_the_watchdogs_default() {
+    function("", PRESET).grace(40).interval(Some("5s")).warns(&[]);
+    function("", WITH_FALLBACK).grace(910).warns(&[]);
+    function("env: [{name: write_timeout, value: 10 m}]", PRESET)
+        .grace(40)
+        .warns(&["is not a duration"]);
+}
+
+#[test]
+fn an_unreadable_interval_is_the_timeout_as_it_is_to_the_watchdog() {
+    function(&format!("env: [{TIMEOUT}, {{name: healthcheck_interval, value: soon}}]"), PRESET)
+        .grace(1205)
+        .warns(&["healthcheck_interval of container fn is not a duration"]);
+    function("env: [{name: healthcheck_interval, value: '0'}]", PRESET).warns(&["never exits"]);
+}
+
+#[test]
+fn where_a_variable_may_be_hidden_berth_sets_none_and_warns() {
+    let from_secret = "env: [{name: write_timeout, valueFrom: {secretKeyRef: {name: s, key: k}}}]";
+    function(from_secret, WITH_FALLBACK)
+        .grace(905)
+        .interval(None)
+        .warns(&["write_timeout of container fn may come from"]);
+    function("env: [{name: write_timeout, value: $(OTHER)}]", WITH_FALLBACK)
+        .grace(905)
+        .interval(None);
+
+    let env_from = format!("env: [{TIMEOUT}], envFrom: [{{configMapRef: {{name: c}}}}]");
+    function(&env_from, WITH_FALLBACK)
+        .grace(905)
+        .interval(None)
+        .warns(&["healthcheck_interval of container fn may come from"]);
+    function(&env_from, PRESET).grace(1205).interval(None);
+    function(&env_from, "termination: {preset: OpenFaaS, longestRequest: 1m}").grace(605);
+}
+
+#[test]
+fn only_the_functions_container_is_taken_for_a_watchdog() {
+    let raw = json!({
+        "metadata": {"labels": {"faas_function": "fn"}},
+        "spec": yaml("containers: [{name: proxy, envFrom: [{}]}, {name: fn}]"),
+    });
+    let applied = apply(&raw, &profiles([yaml(PRESET)]), Context::default()).unwrap();
+    assert_eq!(
+        applied.pod["spec"]["containers"][1]["env"],
+        yaml("[{name: healthcheck_interval, value: 5s}]")
+    );
+    applied.interval(None).warns(&[]);
+}
+
+#[test]
+fn a_named_variable_gives_the_longest_request() {
+    let named = "termination: {longestRequestEnv: TIMEOUT, longestRequest: 2m}";
+    merged("containers: [{env: [{name: TIMEOUT, value: 1m}]}, {name: sidecar}]", &[named])
+        .grace(65)
+        .warns(&[]);
+    function("", named).grace(125).warns(&[]);
+    function("", "termination: {longestRequestEnv: TIMEOUT}").warns(&["no container sets TIMEOUT"]);
+}
+
+#[test]
+fn pre_stop_is_added_where_there_is_none_and_counted_where_there_is() {
+    let delayed = "termination: {longestRequest: 1m, preStopDelay: 5s}";
+    let hook =
+        |applied: &Applied| applied.pod["spec"]["containers"][0]["lifecycle"]["preStop"].clone();
+    assert_eq!(hook(&function("", delayed).grace(70)), yaml("sleep: {seconds: 5}"));
+
+    for (own, grace) in [
+        ("{sleep: {seconds: 20}}", 85),
+        ("{exec: {command: [/bin/sleep, '15']}}", 80),
+        ("{exec: {command: [sh, -c, sleep 25]}}", 90),
+        ("{httpGet: {port: 80}}", 70),
+    ] {
+        let applied = function(&format!("lifecycle: {{preStop: {own}}}"), delayed).grace(grace);
+        assert_eq!(hook(&applied), yaml(own));
+    }
+    function("lifecycle: {preStop: {httpGet: {port: 80}}}", "termination: {longestRequest: 1m}")
+        .grace(65)
+        .warns(&["is unknown"]);
+}
+
+#[test]
+fn a_grace_period_is_never_lowered_and_a_cap_is_announced() {
+    let capped = "termination: {longestRequest: 2h}";
+    function("", capped).grace(3600).warns(&["needs 7205s to stop but gets 3600s"]);
+    merged("{terminationGracePeriodSeconds: 9000, containers: [{}]}", &[capped])
+        .grace(9000)
+        .warns(&[]);
+    let short = function("", "termination: {longestRequest: 1s}");
+    assert_eq!(short.pod["spec"]["terminationGracePeriodSeconds"], Value::Null);
+}
+
+#[test]
+fn termination_comes_whole_from_the_last_profile() {
+    merged(
+        "containers: [{}]",
+        &[
+            "termination: {longestRequest: 10m, preStopDelay: 9}",
+            "termination: {longestRequest: 1m}",
+        ],
+    )
+    .gives("{terminationGracePeriodSeconds: 65, containers: [{}]}")
+    .warns(&["profile a: termination is not applied"]);
+}
