@@ -47,9 +47,9 @@ spec:
             description: Which pods the profile applies to, and what it gives them.
             properties:
               affinity:
-                description: |-
-                  Required node affinity must hold as well as the pod's own. Other terms are added unless the
-                  pod has them.
+                description: >-
+                  Required node affinity must hold as well as the pod's own. Other terms are
+                  added unless the pod has them.
                 properties:
                   nodeAffinity:
                     description: Describes node affinity scheduling rules for the pod.
@@ -1244,9 +1244,7 @@ spec:
                 type: string
               failurePolicy:
                 default: Ignore
-                description: |-
-                  What happens to the profile's pods while Berth is down: Ignore admits them unchanged, and
-                  Fail refuses them.
+                description: "What happens to the profile's pods while Berth is down: Ignore admits them unchanged, and Fail refuses them."
                 enum:
                 - Ignore
                 - Fail
@@ -1349,11 +1347,7 @@ spec:
                           of the profile. Must be set if and only if type is "Localhost".
                         type: string
                       type:
-                        description: |-
-                          type indicates which kind of AppArmor profile will be applied. Valid options are:
-                            Localhost - a profile pre-loaded on the node.
-                            RuntimeDefault - the container runtime's default profile.
-                            Unconfined - no AppArmor enforcement.
+                        description: "type indicates which kind of AppArmor profile will be applied. Valid options are:   Localhost - a profile pre-loaded on the node.   RuntimeDefault - the container runtime's default profile.   Unconfined - no AppArmor enforcement."
                         enum:
                         - RuntimeDefault
                         - Localhost
@@ -1560,9 +1554,9 @@ spec:
                     type: object
                 type: object
               podSelector:
-                description: |-
-                  The pods that get the profile without asking. When absent, only pods that name the profile
-                  in the annotation berth.dev/profile or com.openfaas.profile get it.
+                description: >-
+                  The pods that get the profile without asking. When absent, only pods that name
+                  the profile in the annotation berth.dev/profile or com.openfaas.profile get it.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -1757,9 +1751,9 @@ spec:
                 nullable: true
                 properties:
                   longestRequest:
-                    description: |-
-                      The longest request. With preset or longestRequestEnv, it is the fallback for pods whose
-                      variables cannot be read.
+                    description: >-
+                      The longest request. With preset or longestRequestEnv, it is the fallback for
+                      pods whose variables cannot be read.
                     maxLength: 32
                     nullable: true
                     x-kubernetes-int-or-string: true
@@ -1873,10 +1867,10 @@ spec:
                 maxItems: 64
                 type: array
               topologySpreadConstraints:
-                description: |-
+                description: >-
                   Spread constraints, added unless the pod has one with the same topologyKey and
-                  whenUnsatisfiable. labelSelector defaults to the pod's own workload, and nodeTaintsPolicy
-                  to Honor.
+                  whenUnsatisfiable. labelSelector defaults to the pod's own workload, and
+                  nodeTaintsPolicy to Honor.
                 items:
                   description: >-
                     TopologySpreadConstraint specifies how to spread matching pods among the given
@@ -2009,11 +2003,7 @@ spec:
                         ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                       type: string
                     whenUnsatisfiable:
-                      description: |-
-                        WhenUnsatisfiable indicates how to deal with a pod if it doesn't satisfy the spread constraint. - DoNotSchedule (default) tells the scheduler not to schedule it. - ScheduleAnyway tells the scheduler to schedule the pod in any location,
-                          but giving higher precedence to topologies that would help reduce the
-                          skew.
-                        A constraint is considered "Unsatisfiable" for an incoming pod if and only if every possible node assignment for that pod would violate "MaxSkew" on some topology. For example, in a 3-zone cluster, MaxSkew is set to 1, and pods with the same labelSelector spread as 3/1/1: | zone1 | zone2 | zone3 | | P P P |   P   |   P   | If WhenUnsatisfiable is set to DoNotSchedule, incoming pod can only be scheduled to zone2(zone3) to become 3/2/1(3/1/2) as ActualSkew(2-1) on zone2(zone3) satisfies MaxSkew(1). In other words, the cluster can still be imbalanced, but scheduler won't make it *more* imbalanced. It's a required field.
+                      description: "WhenUnsatisfiable indicates how to deal with a pod if it doesn't satisfy the spread constraint. - DoNotSchedule (default) tells the scheduler not to schedule it. - ScheduleAnyway tells the scheduler to schedule the pod in any location,   but giving higher precedence to topologies that would help reduce the   skew. A constraint is considered \"Unsatisfiable\" for an incoming pod if and only if every possible node assignment for that pod would violate \"MaxSkew\" on some topology. For example, in a 3-zone cluster, MaxSkew is set to 1, and pods with the same labelSelector spread as 3/1/1: | zone1 | zone2 | zone3 | | P P P |   P   |   P   | If WhenUnsatisfiable is set to DoNotSchedule, incoming pod can only be scheduled to zone2(zone3) to become 3/2/1(3/1/2) as ActualSkew(2-1) on zone2(zone3) satisfies MaxSkew(1). In other words, the cluster can still be imbalanced, but scheduler won't make it *more* imbalanced. It's a required field."
                       enum:
                       - DoNotSchedule
                       - ScheduleAnyway

@@ -78,6 +78,15 @@ impl Operator {
         Ok((status.parse()?, body.to_owned()))
     }
 
+    /// Whether a client that trusts only the CA in this file accepts its certificate.
+    pub fn is_trusted_by(&self, authority: &Path) -> bool {
+        curl(&format!("https://127.0.0.1:{}/healthz", self.port))
+            .arg("--cacert")
+            .arg(authority)
+            .text()
+            .is_ok()
+    }
+
     /// The request that the API server sends for a new pod.
     pub fn review(namespace: &str, pod: &Value) -> Value {
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {

@@ -11,7 +11,7 @@ use xtask::{
     install::Operator,
 };
 
-use crate::world::{World, assert_contains, berth, pod, profile, stamp};
+use crate::world::{World, assert_contains, berth, profile};
 
 const OWN: &str = "secret -n berth-system berth-webhook-tls";
 
@@ -71,13 +71,15 @@ fn replicas_share_one_ca_and_renew_it_without_failing_a_call() {
         replicas.iter().try_for_each(|replica| await_certificates(replica, 2))?;
         let new = decode(&world.get(OWN)?["data"]["ca.crt"]);
         assert_eq!(bundle(&world), format!("{new}{old}"));
-        // The old CA goes when it expires, which also makes the API server connect anew.
         eventually("the old CA to go", || {
             ensure!(!bundle(&world).contains(&old), "it is still trusted");
             Ok(())
         })
     });
     assert_eq!(issued(), 2);
+    let file = world.folder().join("bundle.crt");
+    fs::write(&file, bundle(&world)).unwrap();
+    assert!(replicas.iter().all(|replica| replica.is_trusted_by(&file)));
 }
 
 #[test]
@@ -129,6 +131,6 @@ fn a_secret_that_something_else_keeps_is_followed_and_never_written() {
         await_certificates(&operator, 3)
     });
     assert_eq!(bundle(&world).matches("BEGIN CERTIFICATE").count(), 2);
-    assert_contains(stamp(&world.dry_run(&pod("default", "app", "")).object()), "strict@");
+    assert_eq!(authorities.map(|it| operator.is_trusted_by(&it.certificate)), [false, true]);
     assert_eq!(operator.metric(r#"berth_api_writes_total{kind="certificate"}"#).unwrap(), 0);
 }
