@@ -39,36 +39,21 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          A PlacementProfile says where the pods that it applies to run, and how they
-          leave.
+        description: A PlacementProfile says where the pods that it applies to run, and how they leave.
         properties:
           spec:
             description: Which pods the profile applies to, and what it gives them.
             properties:
               affinity:
-                description: >-
-                  Required node affinity must hold as well as the pod's own. Other terms are
-                  added unless the pod has them.
+                description: Required node affinity must hold as well as the pod's own. Other terms are added unless the pod has them.
                 properties:
                   nodeAffinity:
                     description: Describes node affinity scheduling rules for the pod.
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
-                        description: >-
-                          The scheduler will prefer to schedule pods to nodes that satisfy the affinity
-                          expressions specified by this field, but it may choose a node that violates one or
-                          more of the expressions. The node that is most preferred is the one with the
-                          greatest sum of weights, i.e. for each node that meets all of the scheduling
-                          requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
-                          compute a sum by iterating through the elements of this field and adding "weight"
-                          to the sum if the node matches the corresponding matchExpressions; the node(s)
-                          with the highest sum are the most preferred.
+                        description: The scheduler will prefer to schedule pods to nodes that satisfy the affinity expressions specified by this field, but it may choose a node that violates one or more of the expressions. The node that is most preferred is the one with the greatest sum of weights, i.e. for each node that meets all of the scheduling requirements (resource request, requiredDuringScheduling affinity expressions, etc.), compute a sum by iterating through the elements of this field and adding "weight" to the sum if the node matches the corresponding matchExpressions; the node(s) with the highest sum are the most preferred.
                         items:
-                          description: >-
-                            An empty preferred scheduling term matches all objects with implicit weight 0
-                            (i.e. it's a no-op). A null preferred scheduling term matches no objects (i.e. is
-                            also a no-op).
+                          description: An empty preferred scheduling term matches all objects with implicit weight 0 (i.e. it's a no-op). A null preferred scheduling term matches no objects (i.e. is also a no-op).
                           properties:
                             preference:
                               description: A node selector term, associated with the corresponding weight.
@@ -76,20 +61,15 @@ spec:
                                 matchExpressions:
                                   description: A list of node selector requirements by node's labels.
                                   items:
-                                    description: >-
-                                      A node selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
+                                    description: A node selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                     properties:
                                       key:
                                         description: The label key that the selector applies to.
                                         maxLength: 317
-                                        pattern: >-
-                                          ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                         type: string
                                       operator:
-                                        description: >-
-                                          Represents a key's relationship to a set of values. Valid operators are In,
-                                          NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                        description: Represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
                                         enum:
                                         - In
                                         - NotIn
@@ -99,12 +79,7 @@ spec:
                                         - Lt
                                         type: string
                                       values:
-                                        description: >-
-                                          An array of string values. If the operator is In or NotIn, the values array
-                                          must be non-empty. If the operator is Exists or DoesNotExist, the values array must
-                                          be empty. If the operator is Gt or Lt, the values array must have a single
-                                          element, which will be interpreted as an integer. This array is replaced during a
-                                          strategic merge patch.
+                                        description: An array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. If the operator is Gt or Lt, the values array must have a single element, which will be interpreted as an integer. This array is replaced during a strategic merge patch.
                                         items:
                                           maxLength: 63
                                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -116,20 +91,14 @@ spec:
                                     type: object
                                     x-kubernetes-validations:
                                     - fieldPath: .values
-                                      message: >-
-                                        must be empty with Exists and DoesNotExist, and must not be with any other
-                                        operator
-                                      rule: >-
-                                        (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                        size(self.values) > 0)
+                                      message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                      rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                   maxItems: 64
                                   type: array
                                 matchFields:
                                   description: A list of node selector requirements by node's fields.
                                   items:
-                                    description: >-
-                                      A node selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
+                                    description: A node selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                     properties:
                                       key:
                                         description: The label key that the selector applies to.
@@ -137,20 +106,13 @@ spec:
                                         - metadata.name
                                         type: string
                                       operator:
-                                        description: >-
-                                          Represents a key's relationship to a set of values. Valid operators are In,
-                                          NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                        description: Represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
                                         enum:
                                         - In
                                         - NotIn
                                         type: string
                                       values:
-                                        description: >-
-                                          An array of string values. If the operator is In or NotIn, the values array
-                                          must be non-empty. If the operator is Exists or DoesNotExist, the values array must
-                                          be empty. If the operator is Gt or Lt, the values array must have a single
-                                          element, which will be interpreted as an integer. This array is replaced during a
-                                          strategic merge patch.
+                                        description: An array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. If the operator is Gt or Lt, the values array must have a single element, which will be interpreted as an integer. This array is replaced during a strategic merge patch.
                                         items:
                                           type: string
                                         maxItems: 1
@@ -166,13 +128,9 @@ spec:
                               type: object
                               x-kubernetes-validations:
                               - message: needs matchExpressions or matchFields, since an empty term matches no node
-                                rule: >-
-                                  has(self.matchExpressions) && size(self.matchExpressions) > 0 ||
-                                  has(self.matchFields) && size(self.matchFields) > 0
+                                rule: has(self.matchExpressions) && size(self.matchExpressions) > 0 || has(self.matchFields) && size(self.matchFields) > 0
                             weight:
-                              description: >-
-                                Weight associated with matching the corresponding nodeSelectorTerm, in the
-                                range 1-100.
+                              description: Weight associated with matching the corresponding nodeSelectorTerm, in the range 1-100.
                               format: int32
                               maximum: 100.0
                               minimum: 1.0
@@ -184,38 +142,25 @@ spec:
                         maxItems: 16
                         type: array
                       requiredDuringSchedulingIgnoredDuringExecution:
-                        description: >-
-                          If the affinity requirements specified by this field are not met at scheduling
-                          time, the pod will not be scheduled onto the node. If the affinity requirements
-                          specified by this field cease to be met at some point during pod execution (e.g.
-                          due to an update), the system may or may not try to eventually evict the pod from
-                          its node.
+                        description: If the affinity requirements specified by this field are not met at scheduling time, the pod will not be scheduled onto the node. If the affinity requirements specified by this field cease to be met at some point during pod execution (e.g. due to an update), the system may or may not try to eventually evict the pod from its node.
                         properties:
                           nodeSelectorTerms:
                             description: Required. A list of node selector terms. The terms are ORed.
                             items:
-                              description: >-
-                                A null or empty node selector term matches no objects. The requirements of them
-                                are ANDed. The TopologySelectorTerm type implements a subset of the
-                                NodeSelectorTerm.
+                              description: A null or empty node selector term matches no objects. The requirements of them are ANDed. The TopologySelectorTerm type implements a subset of the NodeSelectorTerm.
                               properties:
                                 matchExpressions:
                                   description: A list of node selector requirements by node's labels.
                                   items:
-                                    description: >-
-                                      A node selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
+                                    description: A node selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                     properties:
                                       key:
                                         description: The label key that the selector applies to.
                                         maxLength: 317
-                                        pattern: >-
-                                          ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                         type: string
                                       operator:
-                                        description: >-
-                                          Represents a key's relationship to a set of values. Valid operators are In,
-                                          NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                        description: Represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
                                         enum:
                                         - In
                                         - NotIn
@@ -225,12 +170,7 @@ spec:
                                         - Lt
                                         type: string
                                       values:
-                                        description: >-
-                                          An array of string values. If the operator is In or NotIn, the values array
-                                          must be non-empty. If the operator is Exists or DoesNotExist, the values array must
-                                          be empty. If the operator is Gt or Lt, the values array must have a single
-                                          element, which will be interpreted as an integer. This array is replaced during a
-                                          strategic merge patch.
+                                        description: An array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. If the operator is Gt or Lt, the values array must have a single element, which will be interpreted as an integer. This array is replaced during a strategic merge patch.
                                         items:
                                           maxLength: 63
                                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -242,20 +182,14 @@ spec:
                                     type: object
                                     x-kubernetes-validations:
                                     - fieldPath: .values
-                                      message: >-
-                                        must be empty with Exists and DoesNotExist, and must not be with any other
-                                        operator
-                                      rule: >-
-                                        (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                        size(self.values) > 0)
+                                      message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                      rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                   maxItems: 64
                                   type: array
                                 matchFields:
                                   description: A list of node selector requirements by node's fields.
                                   items:
-                                    description: >-
-                                      A node selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
+                                    description: A node selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                     properties:
                                       key:
                                         description: The label key that the selector applies to.
@@ -263,20 +197,13 @@ spec:
                                         - metadata.name
                                         type: string
                                       operator:
-                                        description: >-
-                                          Represents a key's relationship to a set of values. Valid operators are In,
-                                          NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                        description: Represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
                                         enum:
                                         - In
                                         - NotIn
                                         type: string
                                       values:
-                                        description: >-
-                                          An array of string values. If the operator is In or NotIn, the values array
-                                          must be non-empty. If the operator is Exists or DoesNotExist, the values array must
-                                          be empty. If the operator is Gt or Lt, the values array must have a single
-                                          element, which will be interpreted as an integer. This array is replaced during a
-                                          strategic merge patch.
+                                        description: An array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. If the operator is Gt or Lt, the values array must have a single element, which will be interpreted as an integer. This array is replaced during a strategic merge patch.
                                         items:
                                           type: string
                                         maxItems: 1
@@ -292,9 +219,7 @@ spec:
                               type: object
                               x-kubernetes-validations:
                               - message: needs matchExpressions or matchFields, since an empty term matches no node
-                                rule: >-
-                                  has(self.matchExpressions) && size(self.matchExpressions) > 0 ||
-                                  has(self.matchFields) && size(self.matchFields) > 0
+                                rule: has(self.matchExpressions) && size(self.matchExpressions) > 0 || has(self.matchFields) && size(self.matchFields) > 0
                             maxItems: 16
                             minItems: 1
                             type: array
@@ -303,52 +228,31 @@ spec:
                         type: object
                     type: object
                   podAffinity:
-                    description: >-
-                      Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
-                      node, zone, etc. as some other pod(s)).
+                    description: Describes pod affinity scheduling rules (e.g. co-locate this pod in the same node, zone, etc. as some other pod(s)).
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
-                        description: >-
-                          The scheduler will prefer to schedule pods to nodes that satisfy the affinity
-                          expressions specified by this field, but it may choose a node that violates one or
-                          more of the expressions. The node that is most preferred is the one with the
-                          greatest sum of weights, i.e. for each node that meets all of the scheduling
-                          requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
-                          compute a sum by iterating through the elements of this field and adding "weight"
-                          to the sum if the node has pods which matches the corresponding podAffinityTerm;
-                          the node(s) with the highest sum are the most preferred.
+                        description: The scheduler will prefer to schedule pods to nodes that satisfy the affinity expressions specified by this field, but it may choose a node that violates one or more of the expressions. The node that is most preferred is the one with the greatest sum of weights, i.e. for each node that meets all of the scheduling requirements (resource request, requiredDuringScheduling affinity expressions, etc.), compute a sum by iterating through the elements of this field and adding "weight" to the sum if the node has pods which matches the corresponding podAffinityTerm; the node(s) with the highest sum are the most preferred.
                         items:
-                          description: >-
-                            The weights of all of the matched WeightedPodAffinityTerm fields are added
-                            per-node to find the most preferred node(s)
+                          description: The weights of all of the matched WeightedPodAffinityTerm fields are added per-node to find the most preferred node(s)
                           properties:
                             podAffinityTerm:
                               description: Required. A pod affinity term, associated with the corresponding weight.
                               properties:
                                 labelSelector:
-                                  description: >-
-                                    A label query over a set of resources, in this case pods. If it's null, this
-                                    PodAffinityTerm matches with no Pods.
+                                  description: A label query over a set of resources, in this case pods. If it's null, this PodAffinityTerm matches with no Pods.
                                   properties:
                                     matchExpressions:
-                                      description: >-
-                                        matchExpressions is a list of label selector requirements. The requirements are
-                                        ANDed.
+                                      description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
+                                        description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
                                             maxLength: 317
-                                            pattern: >-
-                                              ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                             type: string
                                           operator:
-                                            description: >-
-                                              operator represents a key's relationship to a set of values. Valid operators
-                                              are In, NotIn, Exists and DoesNotExist.
+                                            description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                                             enum:
                                             - In
                                             - NotIn
@@ -356,10 +260,7 @@ spec:
                                             - DoesNotExist
                                             type: string
                                           values:
-                                            description: >-
-                                              values is an array of string values. If the operator is In or NotIn, the values
-                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                                             items:
                                               maxLength: 63
                                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -371,12 +272,8 @@ spec:
                                         type: object
                                         x-kubernetes-validations:
                                         - fieldPath: .values
-                                          message: >-
-                                            must be empty with Exists and DoesNotExist, and must not be with any other
-                                            operator
-                                          rule: >-
-                                            (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                            size(self.values) > 0)
+                                          message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                          rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                       maxItems: 64
                                       type: array
                                     matchLabels:
@@ -384,71 +281,38 @@ spec:
                                         maxLength: 63
                                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                         type: string
-                                      description: >-
-                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                                        "key", the operator is "In", and the values array contains only "value". The
-                                        requirements are ANDed.
+                                      description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                                       maxProperties: 64
                                       type: object
                                       x-kubernetes-validations:
                                       - message: every key must be a label key, such as pool or example.com/pool
-                                        rule: >-
-                                          self.all(key,
-                                          key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                        rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                                   type: object
                                 matchLabelKeys:
-                                  description: >-
-                                    MatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                    into consideration. The keys are used to lookup values from the incoming pod
-                                    labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
-                                    select the group of existing pods which pods will be taken into consideration for
-                                    the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
-                                    labels will be ignored. The default value is empty. The same key is forbidden to
-                                    exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
-                                    set when labelSelector isn't set.
+                                  description: MatchLabelKeys is a set of pod label keys to select which pods will be taken into consideration. The keys are used to lookup values from the incoming pod labels, those key-value labels are merged with `labelSelector` as `key in (value)` to select the group of existing pods which pods will be taken into consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod labels will be ignored. The default value is empty. The same key is forbidden to exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be set when labelSelector isn't set.
                                   items:
                                     type: string
                                   type: array
                                 mismatchLabelKeys:
-                                  description: >-
-                                    MismatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                    into consideration. The keys are used to lookup values from the incoming pod
-                                    labels, those key-value labels are merged with `labelSelector` as `key notin
-                                    (value)` to select the group of existing pods which pods will be taken into
-                                    consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
-                                    incoming pod labels will be ignored. The default value is empty. The same key is
-                                    forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
-                                    cannot be set when labelSelector isn't set.
+                                  description: MismatchLabelKeys is a set of pod label keys to select which pods will be taken into consideration. The keys are used to lookup values from the incoming pod labels, those key-value labels are merged with `labelSelector` as `key notin (value)` to select the group of existing pods which pods will be taken into consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod labels will be ignored. The default value is empty. The same key is forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys cannot be set when labelSelector isn't set.
                                   items:
                                     type: string
                                   type: array
                                 namespaceSelector:
-                                  description: >-
-                                    A label query over the set of namespaces that the term applies to. The term is
-                                    applied to the union of the namespaces selected by this field and the ones listed
-                                    in the namespaces field. null selector and null or empty namespaces list means
-                                    "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                  description: A label query over the set of namespaces that the term applies to. The term is applied to the union of the namespaces selected by this field and the ones listed in the namespaces field. null selector and null or empty namespaces list means "this pod's namespace". An empty selector ({}) matches all namespaces.
                                   properties:
                                     matchExpressions:
-                                      description: >-
-                                        matchExpressions is a list of label selector requirements. The requirements are
-                                        ANDed.
+                                      description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
+                                        description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
                                             maxLength: 317
-                                            pattern: >-
-                                              ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                             type: string
                                           operator:
-                                            description: >-
-                                              operator represents a key's relationship to a set of values. Valid operators
-                                              are In, NotIn, Exists and DoesNotExist.
+                                            description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                                             enum:
                                             - In
                                             - NotIn
@@ -456,10 +320,7 @@ spec:
                                             - DoesNotExist
                                             type: string
                                           values:
-                                            description: >-
-                                              values is an array of string values. If the operator is In or NotIn, the values
-                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                                             items:
                                               maxLength: 63
                                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -471,12 +332,8 @@ spec:
                                         type: object
                                         x-kubernetes-validations:
                                         - fieldPath: .values
-                                          message: >-
-                                            must be empty with Exists and DoesNotExist, and must not be with any other
-                                            operator
-                                          rule: >-
-                                            (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                            size(self.values) > 0)
+                                          message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                          rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                       maxItems: 64
                                       type: array
                                     matchLabels:
@@ -484,46 +341,28 @@ spec:
                                         maxLength: 63
                                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                         type: string
-                                      description: >-
-                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                                        "key", the operator is "In", and the values array contains only "value". The
-                                        requirements are ANDed.
+                                      description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                                       maxProperties: 64
                                       type: object
                                       x-kubernetes-validations:
                                       - message: every key must be a label key, such as pool or example.com/pool
-                                        rule: >-
-                                          self.all(key,
-                                          key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                        rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                                   type: object
                                 namespaces:
-                                  description: >-
-                                    namespaces specifies a static list of namespace names that the term applies to.
-                                    The term is applied to the union of the namespaces listed in this field and the
-                                    ones selected by namespaceSelector. null or empty namespaces list and null
-                                    namespaceSelector means "this pod's namespace".
+                                  description: namespaces specifies a static list of namespace names that the term applies to. The term is applied to the union of the namespaces listed in this field and the ones selected by namespaceSelector. null or empty namespaces list and null namespaceSelector means "this pod's namespace".
                                   items:
                                     type: string
                                   type: array
                                 topologyKey:
-                                  description: >-
-                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with
-                                    the pods matching the labelSelector in the specified namespaces, where
-                                    co-located is defined as running on a node whose value of the label with key topologyKey
-                                    matches that of any node on which any of the selected pods is running. Empty
-                                    topologyKey is not allowed.
+                                  description: This pod should be co-located (affinity) or not co-located (anti-affinity) with the pods matching the labelSelector in the specified namespaces, where co-located is defined as running on a node whose value of the label with key topologyKey matches that of any node on which any of the selected pods is running. Empty topologyKey is not allowed.
                                   maxLength: 317
-                                  pattern: >-
-                                    ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                   type: string
                               required:
                               - topologyKey
                               type: object
                             weight:
-                              description: >-
-                                weight associated with matching the corresponding podAffinityTerm, in the range
-                                1-100.
+                              description: weight associated with matching the corresponding podAffinityTerm, in the range 1-100.
                               format: int32
                               maximum: 100.0
                               minimum: 1.0
@@ -535,45 +374,25 @@ spec:
                         maxItems: 16
                         type: array
                       requiredDuringSchedulingIgnoredDuringExecution:
-                        description: >-
-                          If the affinity requirements specified by this field are not met at scheduling
-                          time, the pod will not be scheduled onto the node. If the affinity requirements
-                          specified by this field cease to be met at some point during pod execution (e.g.
-                          due to a pod label update), the system may or may not try to eventually evict the
-                          pod from its node. When there are multiple elements, the lists of nodes
-                          corresponding to each podAffinityTerm are intersected, i.e. all terms must be satisfied.
+                        description: If the affinity requirements specified by this field are not met at scheduling time, the pod will not be scheduled onto the node. If the affinity requirements specified by this field cease to be met at some point during pod execution (e.g. due to a pod label update), the system may or may not try to eventually evict the pod from its node. When there are multiple elements, the lists of nodes corresponding to each podAffinityTerm are intersected, i.e. all terms must be satisfied.
                         items:
-                          description: >-
-                            Defines a set of pods (namely those matching the labelSelector relative to the
-                            given namespace(s)) that this pod should be co-located (affinity) or not
-                            co-located (anti-affinity) with, where co-located is defined as running on a node whose
-                            value of the label with key <topologyKey> matches that of any node on which a pod
-                            of the set of pods is running
+                          description: Defines a set of pods (namely those matching the labelSelector relative to the given namespace(s)) that this pod should be co-located (affinity) or not co-located (anti-affinity) with, where co-located is defined as running on a node whose value of the label with key <topologyKey> matches that of any node on which a pod of the set of pods is running
                           properties:
                             labelSelector:
-                              description: >-
-                                A label query over a set of resources, in this case pods. If it's null, this
-                                PodAffinityTerm matches with no Pods.
+                              description: A label query over a set of resources, in this case pods. If it's null, this PodAffinityTerm matches with no Pods.
                               properties:
                                 matchExpressions:
-                                  description: >-
-                                    matchExpressions is a list of label selector requirements. The requirements are
-                                    ANDed.
+                                  description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
+                                    description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
                                         maxLength: 317
-                                        pattern: >-
-                                          ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                         type: string
                                       operator:
-                                        description: >-
-                                          operator represents a key's relationship to a set of values. Valid operators
-                                          are In, NotIn, Exists and DoesNotExist.
+                                        description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                                         enum:
                                         - In
                                         - NotIn
@@ -581,10 +400,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
-                                        description: >-
-                                          values is an array of string values. If the operator is In or NotIn, the values
-                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                                         items:
                                           maxLength: 63
                                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -596,12 +412,8 @@ spec:
                                     type: object
                                     x-kubernetes-validations:
                                     - fieldPath: .values
-                                      message: >-
-                                        must be empty with Exists and DoesNotExist, and must not be with any other
-                                        operator
-                                      rule: >-
-                                        (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                        size(self.values) > 0)
+                                      message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                      rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                   maxItems: 64
                                   type: array
                                 matchLabels:
@@ -609,71 +421,38 @@ spec:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                     type: string
-                                  description: >-
-                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                                    "key", the operator is "In", and the values array contains only "value". The
-                                    requirements are ANDed.
+                                  description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                                   maxProperties: 64
                                   type: object
                                   x-kubernetes-validations:
                                   - message: every key must be a label key, such as pool or example.com/pool
-                                    rule: >-
-                                      self.all(key,
-                                      key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                    rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                               type: object
                             matchLabelKeys:
-                              description: >-
-                                MatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                into consideration. The keys are used to lookup values from the incoming pod
-                                labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
-                                select the group of existing pods which pods will be taken into consideration for
-                                the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
-                                labels will be ignored. The default value is empty. The same key is forbidden to
-                                exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
-                                set when labelSelector isn't set.
+                              description: MatchLabelKeys is a set of pod label keys to select which pods will be taken into consideration. The keys are used to lookup values from the incoming pod labels, those key-value labels are merged with `labelSelector` as `key in (value)` to select the group of existing pods which pods will be taken into consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod labels will be ignored. The default value is empty. The same key is forbidden to exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be set when labelSelector isn't set.
                               items:
                                 type: string
                               type: array
                             mismatchLabelKeys:
-                              description: >-
-                                MismatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                into consideration. The keys are used to lookup values from the incoming pod
-                                labels, those key-value labels are merged with `labelSelector` as `key notin
-                                (value)` to select the group of existing pods which pods will be taken into
-                                consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
-                                incoming pod labels will be ignored. The default value is empty. The same key is
-                                forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
-                                cannot be set when labelSelector isn't set.
+                              description: MismatchLabelKeys is a set of pod label keys to select which pods will be taken into consideration. The keys are used to lookup values from the incoming pod labels, those key-value labels are merged with `labelSelector` as `key notin (value)` to select the group of existing pods which pods will be taken into consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod labels will be ignored. The default value is empty. The same key is forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys cannot be set when labelSelector isn't set.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
-                              description: >-
-                                A label query over the set of namespaces that the term applies to. The term is
-                                applied to the union of the namespaces selected by this field and the ones listed
-                                in the namespaces field. null selector and null or empty namespaces list means
-                                "this pod's namespace". An empty selector ({}) matches all namespaces.
+                              description: A label query over the set of namespaces that the term applies to. The term is applied to the union of the namespaces selected by this field and the ones listed in the namespaces field. null selector and null or empty namespaces list means "this pod's namespace". An empty selector ({}) matches all namespaces.
                               properties:
                                 matchExpressions:
-                                  description: >-
-                                    matchExpressions is a list of label selector requirements. The requirements are
-                                    ANDed.
+                                  description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
+                                    description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
                                         maxLength: 317
-                                        pattern: >-
-                                          ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                         type: string
                                       operator:
-                                        description: >-
-                                          operator represents a key's relationship to a set of values. Valid operators
-                                          are In, NotIn, Exists and DoesNotExist.
+                                        description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                                         enum:
                                         - In
                                         - NotIn
@@ -681,10 +460,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
-                                        description: >-
-                                          values is an array of string values. If the operator is In or NotIn, the values
-                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                                         items:
                                           maxLength: 63
                                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -696,12 +472,8 @@ spec:
                                     type: object
                                     x-kubernetes-validations:
                                     - fieldPath: .values
-                                      message: >-
-                                        must be empty with Exists and DoesNotExist, and must not be with any other
-                                        operator
-                                      rule: >-
-                                        (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                        size(self.values) > 0)
+                                      message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                      rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                   maxItems: 64
                                   type: array
                                 matchLabels:
@@ -709,38 +481,22 @@ spec:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                     type: string
-                                  description: >-
-                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                                    "key", the operator is "In", and the values array contains only "value". The
-                                    requirements are ANDed.
+                                  description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                                   maxProperties: 64
                                   type: object
                                   x-kubernetes-validations:
                                   - message: every key must be a label key, such as pool or example.com/pool
-                                    rule: >-
-                                      self.all(key,
-                                      key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                    rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                               type: object
                             namespaces:
-                              description: >-
-                                namespaces specifies a static list of namespace names that the term applies to.
-                                The term is applied to the union of the namespaces listed in this field and the
-                                ones selected by namespaceSelector. null or empty namespaces list and null
-                                namespaceSelector means "this pod's namespace".
+                              description: namespaces specifies a static list of namespace names that the term applies to. The term is applied to the union of the namespaces listed in this field and the ones selected by namespaceSelector. null or empty namespaces list and null namespaceSelector means "this pod's namespace".
                               items:
                                 type: string
                               type: array
                             topologyKey:
-                              description: >-
-                                This pod should be co-located (affinity) or not co-located (anti-affinity) with
-                                the pods matching the labelSelector in the specified namespaces, where
-                                co-located is defined as running on a node whose value of the label with key topologyKey
-                                matches that of any node on which any of the selected pods is running. Empty
-                                topologyKey is not allowed.
+                              description: This pod should be co-located (affinity) or not co-located (anti-affinity) with the pods matching the labelSelector in the specified namespaces, where co-located is defined as running on a node whose value of the label with key topologyKey matches that of any node on which any of the selected pods is running. Empty topologyKey is not allowed.
                               maxLength: 317
-                              pattern: >-
-                                ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                           required:
                           - topologyKey
@@ -749,52 +505,31 @@ spec:
                         type: array
                     type: object
                   podAntiAffinity:
-                    description: >-
-                      Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
-                      the same node, zone, etc. as some other pod(s)).
+                    description: Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in the same node, zone, etc. as some other pod(s)).
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
-                        description: >-
-                          The scheduler will prefer to schedule pods to nodes that satisfy the
-                          anti-affinity expressions specified by this field, but it may choose a node that violates
-                          one or more of the expressions. The node that is most preferred is the one with
-                          the greatest sum of weights, i.e. for each node that meets all of the scheduling
-                          requirements (resource request, requiredDuringScheduling anti-affinity expressions,
-                          etc.), compute a sum by iterating through the elements of this field and
-                          subtracting "weight" from the sum if the node has pods which matches the corresponding
-                          podAffinityTerm; the node(s) with the highest sum are the most preferred.
+                        description: The scheduler will prefer to schedule pods to nodes that satisfy the anti-affinity expressions specified by this field, but it may choose a node that violates one or more of the expressions. The node that is most preferred is the one with the greatest sum of weights, i.e. for each node that meets all of the scheduling requirements (resource request, requiredDuringScheduling anti-affinity expressions, etc.), compute a sum by iterating through the elements of this field and subtracting "weight" from the sum if the node has pods which matches the corresponding podAffinityTerm; the node(s) with the highest sum are the most preferred.
                         items:
-                          description: >-
-                            The weights of all of the matched WeightedPodAffinityTerm fields are added
-                            per-node to find the most preferred node(s)
+                          description: The weights of all of the matched WeightedPodAffinityTerm fields are added per-node to find the most preferred node(s)
                           properties:
                             podAffinityTerm:
                               description: Required. A pod affinity term, associated with the corresponding weight.
                               properties:
                                 labelSelector:
-                                  description: >-
-                                    A label query over a set of resources, in this case pods. If it's null, this
-                                    PodAffinityTerm matches with no Pods.
+                                  description: A label query over a set of resources, in this case pods. If it's null, this PodAffinityTerm matches with no Pods.
                                   properties:
                                     matchExpressions:
-                                      description: >-
-                                        matchExpressions is a list of label selector requirements. The requirements are
-                                        ANDed.
+                                      description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
+                                        description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
                                             maxLength: 317
-                                            pattern: >-
-                                              ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                             type: string
                                           operator:
-                                            description: >-
-                                              operator represents a key's relationship to a set of values. Valid operators
-                                              are In, NotIn, Exists and DoesNotExist.
+                                            description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                                             enum:
                                             - In
                                             - NotIn
@@ -802,10 +537,7 @@ spec:
                                             - DoesNotExist
                                             type: string
                                           values:
-                                            description: >-
-                                              values is an array of string values. If the operator is In or NotIn, the values
-                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                                             items:
                                               maxLength: 63
                                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -817,12 +549,8 @@ spec:
                                         type: object
                                         x-kubernetes-validations:
                                         - fieldPath: .values
-                                          message: >-
-                                            must be empty with Exists and DoesNotExist, and must not be with any other
-                                            operator
-                                          rule: >-
-                                            (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                            size(self.values) > 0)
+                                          message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                          rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                       maxItems: 64
                                       type: array
                                     matchLabels:
@@ -830,71 +558,38 @@ spec:
                                         maxLength: 63
                                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                         type: string
-                                      description: >-
-                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                                        "key", the operator is "In", and the values array contains only "value". The
-                                        requirements are ANDed.
+                                      description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                                       maxProperties: 64
                                       type: object
                                       x-kubernetes-validations:
                                       - message: every key must be a label key, such as pool or example.com/pool
-                                        rule: >-
-                                          self.all(key,
-                                          key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                        rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                                   type: object
                                 matchLabelKeys:
-                                  description: >-
-                                    MatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                    into consideration. The keys are used to lookup values from the incoming pod
-                                    labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
-                                    select the group of existing pods which pods will be taken into consideration for
-                                    the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
-                                    labels will be ignored. The default value is empty. The same key is forbidden to
-                                    exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
-                                    set when labelSelector isn't set.
+                                  description: MatchLabelKeys is a set of pod label keys to select which pods will be taken into consideration. The keys are used to lookup values from the incoming pod labels, those key-value labels are merged with `labelSelector` as `key in (value)` to select the group of existing pods which pods will be taken into consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod labels will be ignored. The default value is empty. The same key is forbidden to exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be set when labelSelector isn't set.
                                   items:
                                     type: string
                                   type: array
                                 mismatchLabelKeys:
-                                  description: >-
-                                    MismatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                    into consideration. The keys are used to lookup values from the incoming pod
-                                    labels, those key-value labels are merged with `labelSelector` as `key notin
-                                    (value)` to select the group of existing pods which pods will be taken into
-                                    consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
-                                    incoming pod labels will be ignored. The default value is empty. The same key is
-                                    forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
-                                    cannot be set when labelSelector isn't set.
+                                  description: MismatchLabelKeys is a set of pod label keys to select which pods will be taken into consideration. The keys are used to lookup values from the incoming pod labels, those key-value labels are merged with `labelSelector` as `key notin (value)` to select the group of existing pods which pods will be taken into consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod labels will be ignored. The default value is empty. The same key is forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys cannot be set when labelSelector isn't set.
                                   items:
                                     type: string
                                   type: array
                                 namespaceSelector:
-                                  description: >-
-                                    A label query over the set of namespaces that the term applies to. The term is
-                                    applied to the union of the namespaces selected by this field and the ones listed
-                                    in the namespaces field. null selector and null or empty namespaces list means
-                                    "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                  description: A label query over the set of namespaces that the term applies to. The term is applied to the union of the namespaces selected by this field and the ones listed in the namespaces field. null selector and null or empty namespaces list means "this pod's namespace". An empty selector ({}) matches all namespaces.
                                   properties:
                                     matchExpressions:
-                                      description: >-
-                                        matchExpressions is a list of label selector requirements. The requirements are
-                                        ANDed.
+                                      description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
+                                        description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
                                             maxLength: 317
-                                            pattern: >-
-                                              ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                             type: string
                                           operator:
-                                            description: >-
-                                              operator represents a key's relationship to a set of values. Valid operators
-                                              are In, NotIn, Exists and DoesNotExist.
+                                            description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                                             enum:
                                             - In
                                             - NotIn
@@ -902,10 +597,7 @@ spec:
                                             - DoesNotExist
                                             type: string
                                           values:
-                                            description: >-
-                                              values is an array of string values. If the operator is In or NotIn, the values
-                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                                             items:
                                               maxLength: 63
                                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -917,12 +609,8 @@ spec:
                                         type: object
                                         x-kubernetes-validations:
                                         - fieldPath: .values
-                                          message: >-
-                                            must be empty with Exists and DoesNotExist, and must not be with any other
-                                            operator
-                                          rule: >-
-                                            (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                            size(self.values) > 0)
+                                          message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                          rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                       maxItems: 64
                                       type: array
                                     matchLabels:
@@ -930,46 +618,28 @@ spec:
                                         maxLength: 63
                                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                         type: string
-                                      description: >-
-                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                                        "key", the operator is "In", and the values array contains only "value". The
-                                        requirements are ANDed.
+                                      description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                                       maxProperties: 64
                                       type: object
                                       x-kubernetes-validations:
                                       - message: every key must be a label key, such as pool or example.com/pool
-                                        rule: >-
-                                          self.all(key,
-                                          key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                        rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                                   type: object
                                 namespaces:
-                                  description: >-
-                                    namespaces specifies a static list of namespace names that the term applies to.
-                                    The term is applied to the union of the namespaces listed in this field and the
-                                    ones selected by namespaceSelector. null or empty namespaces list and null
-                                    namespaceSelector means "this pod's namespace".
+                                  description: namespaces specifies a static list of namespace names that the term applies to. The term is applied to the union of the namespaces listed in this field and the ones selected by namespaceSelector. null or empty namespaces list and null namespaceSelector means "this pod's namespace".
                                   items:
                                     type: string
                                   type: array
                                 topologyKey:
-                                  description: >-
-                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with
-                                    the pods matching the labelSelector in the specified namespaces, where
-                                    co-located is defined as running on a node whose value of the label with key topologyKey
-                                    matches that of any node on which any of the selected pods is running. Empty
-                                    topologyKey is not allowed.
+                                  description: This pod should be co-located (affinity) or not co-located (anti-affinity) with the pods matching the labelSelector in the specified namespaces, where co-located is defined as running on a node whose value of the label with key topologyKey matches that of any node on which any of the selected pods is running. Empty topologyKey is not allowed.
                                   maxLength: 317
-                                  pattern: >-
-                                    ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                   type: string
                               required:
                               - topologyKey
                               type: object
                             weight:
-                              description: >-
-                                weight associated with matching the corresponding podAffinityTerm, in the range
-                                1-100.
+                              description: weight associated with matching the corresponding podAffinityTerm, in the range 1-100.
                               format: int32
                               maximum: 100.0
                               minimum: 1.0
@@ -981,46 +651,25 @@ spec:
                         maxItems: 16
                         type: array
                       requiredDuringSchedulingIgnoredDuringExecution:
-                        description: >-
-                          If the anti-affinity requirements specified by this field are not met at
-                          scheduling time, the pod will not be scheduled onto the node. If the anti-affinity
-                          requirements specified by this field cease to be met at some point during pod
-                          execution (e.g. due to a pod label update), the system may or may not try to eventually
-                          evict the pod from its node. When there are multiple elements, the lists of nodes
-                          corresponding to each podAffinityTerm are intersected, i.e. all terms must be
-                          satisfied.
+                        description: If the anti-affinity requirements specified by this field are not met at scheduling time, the pod will not be scheduled onto the node. If the anti-affinity requirements specified by this field cease to be met at some point during pod execution (e.g. due to a pod label update), the system may or may not try to eventually evict the pod from its node. When there are multiple elements, the lists of nodes corresponding to each podAffinityTerm are intersected, i.e. all terms must be satisfied.
                         items:
-                          description: >-
-                            Defines a set of pods (namely those matching the labelSelector relative to the
-                            given namespace(s)) that this pod should be co-located (affinity) or not
-                            co-located (anti-affinity) with, where co-located is defined as running on a node whose
-                            value of the label with key <topologyKey> matches that of any node on which a pod
-                            of the set of pods is running
+                          description: Defines a set of pods (namely those matching the labelSelector relative to the given namespace(s)) that this pod should be co-located (affinity) or not co-located (anti-affinity) with, where co-located is defined as running on a node whose value of the label with key <topologyKey> matches that of any node on which a pod of the set of pods is running
                           properties:
                             labelSelector:
-                              description: >-
-                                A label query over a set of resources, in this case pods. If it's null, this
-                                PodAffinityTerm matches with no Pods.
+                              description: A label query over a set of resources, in this case pods. If it's null, this PodAffinityTerm matches with no Pods.
                               properties:
                                 matchExpressions:
-                                  description: >-
-                                    matchExpressions is a list of label selector requirements. The requirements are
-                                    ANDed.
+                                  description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
+                                    description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
                                         maxLength: 317
-                                        pattern: >-
-                                          ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                         type: string
                                       operator:
-                                        description: >-
-                                          operator represents a key's relationship to a set of values. Valid operators
-                                          are In, NotIn, Exists and DoesNotExist.
+                                        description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                                         enum:
                                         - In
                                         - NotIn
@@ -1028,10 +677,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
-                                        description: >-
-                                          values is an array of string values. If the operator is In or NotIn, the values
-                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                                         items:
                                           maxLength: 63
                                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -1043,12 +689,8 @@ spec:
                                     type: object
                                     x-kubernetes-validations:
                                     - fieldPath: .values
-                                      message: >-
-                                        must be empty with Exists and DoesNotExist, and must not be with any other
-                                        operator
-                                      rule: >-
-                                        (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                        size(self.values) > 0)
+                                      message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                      rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                   maxItems: 64
                                   type: array
                                 matchLabels:
@@ -1056,71 +698,38 @@ spec:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                     type: string
-                                  description: >-
-                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                                    "key", the operator is "In", and the values array contains only "value". The
-                                    requirements are ANDed.
+                                  description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                                   maxProperties: 64
                                   type: object
                                   x-kubernetes-validations:
                                   - message: every key must be a label key, such as pool or example.com/pool
-                                    rule: >-
-                                      self.all(key,
-                                      key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                    rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                               type: object
                             matchLabelKeys:
-                              description: >-
-                                MatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                into consideration. The keys are used to lookup values from the incoming pod
-                                labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
-                                select the group of existing pods which pods will be taken into consideration for
-                                the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
-                                labels will be ignored. The default value is empty. The same key is forbidden to
-                                exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
-                                set when labelSelector isn't set.
+                              description: MatchLabelKeys is a set of pod label keys to select which pods will be taken into consideration. The keys are used to lookup values from the incoming pod labels, those key-value labels are merged with `labelSelector` as `key in (value)` to select the group of existing pods which pods will be taken into consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod labels will be ignored. The default value is empty. The same key is forbidden to exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be set when labelSelector isn't set.
                               items:
                                 type: string
                               type: array
                             mismatchLabelKeys:
-                              description: >-
-                                MismatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                into consideration. The keys are used to lookup values from the incoming pod
-                                labels, those key-value labels are merged with `labelSelector` as `key notin
-                                (value)` to select the group of existing pods which pods will be taken into
-                                consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
-                                incoming pod labels will be ignored. The default value is empty. The same key is
-                                forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
-                                cannot be set when labelSelector isn't set.
+                              description: MismatchLabelKeys is a set of pod label keys to select which pods will be taken into consideration. The keys are used to lookup values from the incoming pod labels, those key-value labels are merged with `labelSelector` as `key notin (value)` to select the group of existing pods which pods will be taken into consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod labels will be ignored. The default value is empty. The same key is forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys cannot be set when labelSelector isn't set.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
-                              description: >-
-                                A label query over the set of namespaces that the term applies to. The term is
-                                applied to the union of the namespaces selected by this field and the ones listed
-                                in the namespaces field. null selector and null or empty namespaces list means
-                                "this pod's namespace". An empty selector ({}) matches all namespaces.
+                              description: A label query over the set of namespaces that the term applies to. The term is applied to the union of the namespaces selected by this field and the ones listed in the namespaces field. null selector and null or empty namespaces list means "this pod's namespace". An empty selector ({}) matches all namespaces.
                               properties:
                                 matchExpressions:
-                                  description: >-
-                                    matchExpressions is a list of label selector requirements. The requirements are
-                                    ANDed.
+                                  description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
+                                    description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
                                         maxLength: 317
-                                        pattern: >-
-                                          ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                         type: string
                                       operator:
-                                        description: >-
-                                          operator represents a key's relationship to a set of values. Valid operators
-                                          are In, NotIn, Exists and DoesNotExist.
+                                        description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                                         enum:
                                         - In
                                         - NotIn
@@ -1128,10 +737,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
-                                        description: >-
-                                          values is an array of string values. If the operator is In or NotIn, the values
-                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                                         items:
                                           maxLength: 63
                                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -1143,12 +749,8 @@ spec:
                                     type: object
                                     x-kubernetes-validations:
                                     - fieldPath: .values
-                                      message: >-
-                                        must be empty with Exists and DoesNotExist, and must not be with any other
-                                        operator
-                                      rule: >-
-                                        (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                        size(self.values) > 0)
+                                      message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                                      rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                                   maxItems: 64
                                   type: array
                                 matchLabels:
@@ -1156,38 +758,22 @@ spec:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                     type: string
-                                  description: >-
-                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                                    "key", the operator is "In", and the values array contains only "value". The
-                                    requirements are ANDed.
+                                  description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                                   maxProperties: 64
                                   type: object
                                   x-kubernetes-validations:
                                   - message: every key must be a label key, such as pool or example.com/pool
-                                    rule: >-
-                                      self.all(key,
-                                      key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                    rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                               type: object
                             namespaces:
-                              description: >-
-                                namespaces specifies a static list of namespace names that the term applies to.
-                                The term is applied to the union of the namespaces listed in this field and the
-                                ones selected by namespaceSelector. null or empty namespaces list and null
-                                namespaceSelector means "this pod's namespace".
+                              description: namespaces specifies a static list of namespace names that the term applies to. The term is applied to the union of the namespaces listed in this field and the ones selected by namespaceSelector. null or empty namespaces list and null namespaceSelector means "this pod's namespace".
                               items:
                                 type: string
                               type: array
                             topologyKey:
-                              description: >-
-                                This pod should be co-located (affinity) or not co-located (anti-affinity) with
-                                the pods matching the labelSelector in the specified namespaces, where
-                                co-located is defined as running on a node whose value of the label with key topologyKey
-                                matches that of any node on which any of the selected pods is running. Empty
-                                topologyKey is not allowed.
+                              description: This pod should be co-located (affinity) or not co-located (anti-affinity) with the pods matching the labelSelector in the specified namespaces, where co-located is defined as running on a node whose value of the label with key topologyKey matches that of any node on which any of the selected pods is running. Empty topologyKey is not allowed.
                               maxLength: 317
-                              pattern: >-
-                                ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                           required:
                           - topologyKey
@@ -1200,18 +786,17 @@ spec:
                 description: DNS settings, merged field by field.
                 properties:
                   nameservers:
-                    description: >-
-                      A list of DNS name server IP addresses. This will be appended to the base
-                      nameservers generated from DNSPolicy. Duplicated nameservers will be removed.
+                    description: A list of DNS name server IP addresses. This will be appended to the base nameservers generated from DNSPolicy. Duplicated nameservers will be removed.
                     items:
+                      maxLength: 45
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be an IP address
+                        rule: isIP(self)
                     maxItems: 3
                     type: array
                   options:
-                    description: >-
-                      A list of DNS resolver options. This will be merged with the base options
-                      generated from DNSPolicy. Duplicated entries will be removed. Resolution options given
-                      in Options will override those that appear in the base DNSPolicy.
+                    description: A list of DNS resolver options. This will be merged with the base options generated from DNSPolicy. Duplicated entries will be removed. Resolution options given in Options will override those that appear in the base DNSPolicy.
                     items:
                       description: PodDNSConfigOption defines DNS resolver options of a pod.
                       properties:
@@ -1224,10 +809,7 @@ spec:
                       type: object
                     type: array
                   searches:
-                    description: >-
-                      A list of DNS search domains for host-name lookup. This will be appended to the
-                      base search paths generated from DNSPolicy. Duplicated search paths will be
-                      removed.
+                    description: A list of DNS search domains for host-name lookup. This will be appended to the base search paths generated from DNSPolicy. Duplicated search paths will be removed.
                     items:
                       type: string
                     maxItems: 32
@@ -1253,24 +835,17 @@ spec:
                 description: The namespaces that the profile is open to. An empty selector means all of them.
                 properties:
                   matchExpressions:
-                    description: >-
-                      matchExpressions is a list of label selector requirements. The requirements are
-                      ANDed.
+                    description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                     items:
-                      description: >-
-                        A label selector requirement is a selector that contains values, a key, and an
-                        operator that relates the key and values.
+                      description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                       properties:
                         key:
                           description: key is the label key that the selector applies to.
                           maxLength: 317
-                          pattern: >-
-                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
-                          description: >-
-                            operator represents a key's relationship to a set of values. Valid operators
-                            are In, NotIn, Exists and DoesNotExist.
+                          description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                           enum:
                           - In
                           - NotIn
@@ -1278,10 +853,7 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: >-
-                            values is an array of string values. If the operator is In or NotIn, the values
-                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                            array must be empty. This array is replaced during a strategic merge patch.
+                          description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                           items:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -1293,12 +865,8 @@ spec:
                       type: object
                       x-kubernetes-validations:
                       - fieldPath: .values
-                        message: >-
-                          must be empty with Exists and DoesNotExist, and must not be with any other
-                          operator
-                        rule: >-
-                          (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                          size(self.values) > 0)
+                        message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                        rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                     maxItems: 64
                     type: array
                   matchLabels:
@@ -1306,18 +874,12 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
-                    description: >-
-                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                      "key", the operator is "In", and the values array contains only "value". The
-                      requirements are ANDed.
+                    description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
                     - message: every key must be a label key, such as pool or example.com/pool
-                      rule: >-
-                        self.all(key,
-                        key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
               nodeSelector:
                 additionalProperties:
@@ -1329,22 +891,15 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: every key must be a label key, such as pool or example.com/pool
-                  rule: >-
-                    self.all(key,
-                    key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                  rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
               podSecurityContext:
                 description: The pod's security context, merged field by field.
                 properties:
                   appArmorProfile:
-                    description: >-
-                      appArmorProfile is the AppArmor options to use by the containers in this pod.
-                      Note that this field cannot be set when spec.os.name is windows.
+                    description: appArmorProfile is the AppArmor options to use by the containers in this pod. Note that this field cannot be set when spec.os.name is windows.
                     properties:
                       localhostProfile:
-                        description: >-
-                          localhostProfile indicates a profile loaded on the node that should be used.
-                          The profile must be preconfigured on the node to work. Must match the loaded name
-                          of the profile. Must be set if and only if type is "Localhost".
+                        description: localhostProfile indicates a profile loaded on the node that should be used. The profile must be preconfigured on the node to work. Must match the loaded name of the profile. Must be set if and only if type is "Localhost".
                         type: string
                       type:
                         description: "type indicates which kind of AppArmor profile will be applied. Valid options are:   Localhost - a profile pre-loaded on the node.   RuntimeDefault - the container runtime's default profile.   Unconfined - no AppArmor enforcement."
@@ -1361,12 +916,7 @@ spec:
                       message: must be set when type is Localhost, and only then
                       rule: has(self.localhostProfile) == (self.type == 'Localhost')
                   fsGroup:
-                    description: |-
-                      A special supplemental group that applies to all containers in a pod. Some volume types allow the Kubelet to change the ownership of that volume to be owned by the pod:
-
-                      1. The owning GID will be the FSGroup 2. The setgid bit is set (new files created in the volume will be owned by FSGroup) 3. The permission bits are OR'd with rw-rw----
-
-                      If unset, the Kubelet will not modify the ownership and permissions of any volume. Note that this field cannot be set when spec.os.name is windows.
+                    description: "A special supplemental group that applies to all containers in a pod. Some volume types allow the Kubelet to change the ownership of that volume to be owned by the pod:\n\n1. The owning GID will be the FSGroup 2. The setgid bit is set (new files created in the volume will be owned by FSGroup) 3. The permission bits are OR'd with rw-rw----\n\nIf unset, the Kubelet will not modify the ownership and permissions of any volume. Note that this field cannot be set when spec.os.name is windows."
                     format: int64
                     maximum: 2147483647.0
                     minimum: 0.0
@@ -1378,59 +928,28 @@ spec:
                     - Always
                     type: string
                   runAsGroup:
-                    description: >-
-                      The GID to run the entrypoint of the container process. Uses runtime default if
-                      unset. May also be set in SecurityContext.  If set in both SecurityContext and
-                      PodSecurityContext, the value specified in SecurityContext takes precedence for
-                      that container. Note that this field cannot be set when spec.os.name is windows.
+                    description: The GID to run the entrypoint of the container process. Uses runtime default if unset. May also be set in SecurityContext.  If set in both SecurityContext and PodSecurityContext, the value specified in SecurityContext takes precedence for that container. Note that this field cannot be set when spec.os.name is windows.
                     format: int64
                     maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                   runAsNonRoot:
-                    description: >-
-                      Indicates that the container must run as a non-root user. If true, the Kubelet
-                      will validate the image at runtime to ensure that it does not run as UID 0 (root)
-                      and fail to start the container if it does. If unset or false, no such
-                      validation will be performed. May also be set in SecurityContext.  If set in both
-                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
-                      precedence.
+                    description: Indicates that the container must run as a non-root user. If true, the Kubelet will validate the image at runtime to ensure that it does not run as UID 0 (root) and fail to start the container if it does. If unset or false, no such validation will be performed. May also be set in SecurityContext.  If set in both SecurityContext and PodSecurityContext, the value specified in SecurityContext takes precedence.
                     type: boolean
                   runAsUser:
-                    description: >-
-                      The UID to run the entrypoint of the container process. Defaults to user
-                      specified in image metadata if unspecified. May also be set in SecurityContext.  If set
-                      in both SecurityContext and PodSecurityContext, the value specified in
-                      SecurityContext takes precedence for that container. Note that this field cannot be set
-                      when spec.os.name is windows.
+                    description: The UID to run the entrypoint of the container process. Defaults to user specified in image metadata if unspecified. May also be set in SecurityContext.  If set in both SecurityContext and PodSecurityContext, the value specified in SecurityContext takes precedence for that container. Note that this field cannot be set when spec.os.name is windows.
                     format: int64
                     maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                   seLinuxChangePolicy:
-                    description: |-
-                      seLinuxChangePolicy defines how the container's SELinux label is applied to all volumes used by the Pod. It has no effect on nodes that do not support SELinux or to volumes does not support SELinux. Valid values are "MountOption" and "Recursive".
-
-                      "Recursive" means relabeling of all files on all Pod volumes by the container runtime. This may be slow for large volumes, but allows mixing privileged and unprivileged Pods sharing the same volume on the same node.
-
-                      "MountOption" mounts all eligible Pod volumes with `-o context` mount option. This requires all Pods that share the same volume to use the same SELinux label. It is not possible to share the same volume among privileged and unprivileged Pods. Eligible volumes are in-tree FibreChannel and iSCSI volumes, and all CSI volumes whose CSI driver announces SELinux support by setting spec.seLinuxMount: true in their CSIDriver instance. Other volumes are always re-labelled recursively. "MountOption" value is allowed only when SELinuxMount feature gate is enabled.
-
-                      If not specified and SELinuxMount feature gate is enabled, "MountOption" is used. If not specified and SELinuxMount feature gate is disabled, "MountOption" is used for ReadWriteOncePod volumes and "Recursive" for all other volumes.
-
-                      This field affects only Pods that have SELinux label set, either in PodSecurityContext or in SecurityContext of all containers.
-
-                      All Pods that use the same volume should use the same seLinuxChangePolicy, otherwise some pods can get stuck in ContainerCreating state. Note that this field cannot be set when spec.os.name is windows.
+                    description: "seLinuxChangePolicy defines how the container's SELinux label is applied to all volumes used by the Pod. It has no effect on nodes that do not support SELinux or to volumes does not support SELinux. Valid values are \"MountOption\" and \"Recursive\".\n\n\"Recursive\" means relabeling of all files on all Pod volumes by the container runtime. This may be slow for large volumes, but allows mixing privileged and unprivileged Pods sharing the same volume on the same node.\n\n\"MountOption\" mounts all eligible Pod volumes with `-o context` mount option. This requires all Pods that share the same volume to use the same SELinux label. It is not possible to share the same volume among privileged and unprivileged Pods. Eligible volumes are in-tree FibreChannel and iSCSI volumes, and all CSI volumes whose CSI driver announces SELinux support by setting spec.seLinuxMount: true in their CSIDriver instance. Other volumes are always re-labelled recursively. \"MountOption\" value is allowed only when SELinuxMount feature gate is enabled.\n\nIf not specified and SELinuxMount feature gate is enabled, \"MountOption\" is used. If not specified and SELinuxMount feature gate is disabled, \"MountOption\" is used for ReadWriteOncePod volumes and \"Recursive\" for all other volumes.\n\nThis field affects only Pods that have SELinux label set, either in PodSecurityContext or in SecurityContext of all containers.\n\nAll Pods that use the same volume should use the same seLinuxChangePolicy, otherwise some pods can get stuck in ContainerCreating state. Note that this field cannot be set when spec.os.name is windows."
                     enum:
                     - MountOption
                     - Recursive
                     type: string
                   seLinuxOptions:
-                    description: >-
-                      The SELinux context to be applied to all containers. If unspecified, the
-                      container runtime will allocate a random SELinux context for each container.  May also
-                      be set in SecurityContext.  If set in both SecurityContext and
-                      PodSecurityContext, the value specified in SecurityContext takes precedence for that container.
-                      Note that this field cannot be set when spec.os.name is windows.
+                    description: The SELinux context to be applied to all containers. If unspecified, the container runtime will allocate a random SELinux context for each container.  May also be set in SecurityContext.  If set in both SecurityContext and PodSecurityContext, the value specified in SecurityContext takes precedence for that container. Note that this field cannot be set when spec.os.name is windows.
                     properties:
                       level:
                         description: Level is SELinux level label that applies to the container.
@@ -1446,22 +965,13 @@ spec:
                         type: string
                     type: object
                   seccompProfile:
-                    description: >-
-                      The seccomp options to use by the containers in this pod. Note that this field
-                      cannot be set when spec.os.name is windows.
+                    description: The seccomp options to use by the containers in this pod. Note that this field cannot be set when spec.os.name is windows.
                     properties:
                       localhostProfile:
-                        description: >-
-                          localhostProfile indicates a profile defined in a file on the node should be
-                          used. The profile must be preconfigured on the node to work. Must be a descending
-                          path, relative to the kubelet's configured seccomp profile location. Must be set
-                          if type is "Localhost". Must NOT be set for any other type.
+                        description: localhostProfile indicates a profile defined in a file on the node should be used. The profile must be preconfigured on the node to work. Must be a descending path, relative to the kubelet's configured seccomp profile location. Must be set if type is "Localhost". Must NOT be set for any other type.
                         type: string
                       type:
-                        description: |-
-                          type indicates which kind of seccomp profile will be applied. Valid options are:
-
-                          Localhost - a profile defined in a file on the node should be used. RuntimeDefault - the container runtime default profile should be used. Unconfined - no profile should be applied.
+                        description: "type indicates which kind of seccomp profile will be applied. Valid options are:\n\nLocalhost - a profile defined in a file on the node should be used. RuntimeDefault - the container runtime default profile should be used. Unconfined - no profile should be applied."
                         enum:
                         - RuntimeDefault
                         - Localhost
@@ -1475,15 +985,7 @@ spec:
                       message: must be set when type is Localhost, and only then
                       rule: has(self.localhostProfile) == (self.type == 'Localhost')
                   supplementalGroups:
-                    description: >-
-                      A list of groups applied to the first process run in each container, in
-                      addition to the container's primary GID and fsGroup (if specified).  If the
-                      SupplementalGroupsPolicy feature is enabled, the supplementalGroupsPolicy field determines
-                      whether these are in addition to or instead of any group memberships defined in the
-                      container image. If unspecified, no additional groups are added, though group
-                      memberships defined in the container image may still be used, depending on the
-                      supplementalGroupsPolicy field. Note that this field cannot be set when spec.os.name
-                      is windows.
+                    description: A list of groups applied to the first process run in each container, in addition to the container's primary GID and fsGroup (if specified).  If the SupplementalGroupsPolicy feature is enabled, the supplementalGroupsPolicy field determines whether these are in addition to or instead of any group memberships defined in the container image. If unspecified, no additional groups are added, though group memberships defined in the container image may still be used, depending on the supplementalGroupsPolicy field. Note that this field cannot be set when spec.os.name is windows.
                     items:
                       format: int64
                       maximum: 2147483647.0
@@ -1491,21 +993,13 @@ spec:
                       type: integer
                     type: array
                   supplementalGroupsPolicy:
-                    description: >-
-                      Defines how supplemental groups of the first container processes are
-                      calculated. Valid values are "Merge" and "Strict". If not specified, "Merge" is used.
-                      (Alpha) Using the field requires the SupplementalGroupsPolicy feature gate to be
-                      enabled and the container runtime must implement support for this feature. Note that
-                      this field cannot be set when spec.os.name is windows.
+                    description: Defines how supplemental groups of the first container processes are calculated. Valid values are "Merge" and "Strict". If not specified, "Merge" is used. (Alpha) Using the field requires the SupplementalGroupsPolicy feature gate to be enabled and the container runtime must implement support for this feature. Note that this field cannot be set when spec.os.name is windows.
                     enum:
                     - Merge
                     - Strict
                     type: string
                   sysctls:
-                    description: >-
-                      Sysctls hold a list of namespaced sysctls used for the pod. Pods with
-                      unsupported sysctls (by the container runtime) might fail to launch. Note that this field
-                      cannot be set when spec.os.name is windows.
+                    description: Sysctls hold a list of namespaced sysctls used for the pod. Pods with unsupported sysctls (by the container runtime) might fail to launch. Note that this field cannot be set when spec.os.name is windows.
                     items:
                       description: Sysctl defines a kernel parameter to be set
                       properties:
@@ -1521,63 +1015,38 @@ spec:
                       type: object
                     type: array
                   windowsOptions:
-                    description: >-
-                      The Windows specific settings applied to all containers. If unspecified, the
-                      options within a container's SecurityContext will be used. If set in both
-                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
-                      precedence. Note that this field cannot be set when spec.os.name is linux.
+                    description: The Windows specific settings applied to all containers. If unspecified, the options within a container's SecurityContext will be used. If set in both SecurityContext and PodSecurityContext, the value specified in SecurityContext takes precedence. Note that this field cannot be set when spec.os.name is linux.
                     properties:
                       gmsaCredentialSpec:
-                        description: >-
-                          GMSACredentialSpec is where the GMSA admission webhook
-                          (https://github.com/kubernetes-sigs/windows-gmsa) inlines the contents of the GMSA credential spec named
-                          by the GMSACredentialSpecName field.
+                        description: GMSACredentialSpec is where the GMSA admission webhook (https://github.com/kubernetes-sigs/windows-gmsa) inlines the contents of the GMSA credential spec named by the GMSACredentialSpecName field.
                         type: string
                       gmsaCredentialSpecName:
                         description: GMSACredentialSpecName is the name of the GMSA credential spec to use.
                         type: string
                       hostProcess:
-                        description: >-
-                          HostProcess determines if a container should be run as a 'Host Process'
-                          container. All of a Pod's containers must have the same effective HostProcess value (it
-                          is not allowed to have a mix of HostProcess containers and non-HostProcess
-                          containers). In addition, if HostProcess is true then HostNetwork must also be set to
-                          true.
+                        description: HostProcess determines if a container should be run as a 'Host Process' container. All of a Pod's containers must have the same effective HostProcess value (it is not allowed to have a mix of HostProcess containers and non-HostProcess containers). In addition, if HostProcess is true then HostNetwork must also be set to true.
                         type: boolean
                       runAsUserName:
-                        description: >-
-                          The UserName in Windows to run the entrypoint of the container process.
-                          Defaults to the user specified in image metadata if unspecified. May also be set in
-                          PodSecurityContext. If set in both SecurityContext and PodSecurityContext, the value
-                          specified in SecurityContext takes precedence.
+                        description: The UserName in Windows to run the entrypoint of the container process. Defaults to the user specified in image metadata if unspecified. May also be set in PodSecurityContext. If set in both SecurityContext and PodSecurityContext, the value specified in SecurityContext takes precedence.
                         type: string
                     type: object
                 type: object
               podSelector:
-                description: >-
-                  The pods that get the profile without asking. When absent, only pods that name
-                  the profile in the annotation berth.dev/profile or com.openfaas.profile get it.
+                description: The pods that get the profile without asking. When absent, only pods that name the profile in the annotation berth.dev/profile or com.openfaas.profile get it.
                 nullable: true
                 properties:
                   matchExpressions:
-                    description: >-
-                      matchExpressions is a list of label selector requirements. The requirements are
-                      ANDed.
+                    description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                     items:
-                      description: >-
-                        A label selector requirement is a selector that contains values, a key, and an
-                        operator that relates the key and values.
+                      description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                       properties:
                         key:
                           description: key is the label key that the selector applies to.
                           maxLength: 317
-                          pattern: >-
-                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
-                          description: >-
-                            operator represents a key's relationship to a set of values. Valid operators
-                            are In, NotIn, Exists and DoesNotExist.
+                          description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                           enum:
                           - In
                           - NotIn
@@ -1585,10 +1054,7 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: >-
-                            values is an array of string values. If the operator is In or NotIn, the values
-                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                            array must be empty. This array is replaced during a strategic merge patch.
+                          description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                           items:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -1600,12 +1066,8 @@ spec:
                       type: object
                       x-kubernetes-validations:
                       - fieldPath: .values
-                        message: >-
-                          must be empty with Exists and DoesNotExist, and must not be with any other
-                          operator
-                        rule: >-
-                          (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                          size(self.values) > 0)
+                        message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                        rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                     maxItems: 64
                     type: array
                   matchLabels:
@@ -1613,18 +1075,12 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
-                    description: >-
-                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                      "key", the operator is "In", and the values array contains only "value". The
-                      requirements are ANDed.
+                    description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
                     - message: every key must be a label key, such as pool or example.com/pool
-                      rule: >-
-                        self.all(key,
-                        key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
               precedence:
                 default: Pod
@@ -1643,44 +1099,7 @@ spec:
                 properties:
                   limits:
                     additionalProperties:
-                      description: |-
-                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                        The serialization format is:
-
-                        ``` <quantity>        ::= <signedNumber><suffix>
-
-                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                        The sign will be omitted unless the number is negative.
-
-                        Examples:
-
-                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
                       maxLength: 64
                       minimum: 0.0
                       pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
@@ -1688,46 +1107,12 @@ spec:
                     description: The most that the container may use, by resource name.
                     maxProperties: 64
                     type: object
+                    x-kubernetes-validations:
+                    - message: every key must be cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as example.com/gpu
+                      rule: self.all(name, name.matches('^(cpu|memory|ephemeral-storage|hugepages-.+|.+/.+)$'))
                   requests:
                     additionalProperties:
-                      description: |-
-                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                        The serialization format is:
-
-                        ``` <quantity>        ::= <signedNumber><suffix>
-
-                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                        The sign will be omitted unless the number is negative.
-
-                        Examples:
-
-                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
                       maxLength: 64
                       minimum: 0.0
                       pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
@@ -1735,7 +1120,14 @@ spec:
                     description: What is set aside for the container, by resource name.
                     maxProperties: 64
                     type: object
+                    x-kubernetes-validations:
+                    - message: every key must be cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as example.com/gpu
+                      rule: self.all(name, name.matches('^(cpu|memory|ephemeral-storage|hugepages-.+|.+/.+)$'))
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .requests
+                  message: no request may be above its limit
+                  rule: "!has(self.requests) || !has(self.limits) || ['cpu', 'memory'].all(name, !(name in self.requests) || !(name in self.limits) || quantity(string(self.requests[name])).compareTo(quantity(string(self.limits[name]))) <= 0)"
               runtimeClassName:
                 description: The RuntimeClass.
                 maxLength: 253
@@ -1751,16 +1143,12 @@ spec:
                 nullable: true
                 properties:
                   longestRequest:
-                    description: >-
-                      The longest request. With preset or longestRequestEnv, it is the fallback for
-                      pods whose variables cannot be read.
+                    description: The longest request. With preset or longestRequestEnv, it is the fallback for pods whose variables cannot be read.
                     maxLength: 32
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: >-
-                        must be whole seconds such as 600, or a duration such as 10m or 1m30s, and at
-                        most 168h
+                    - message: must be whole seconds such as 600, or a duration such as 10m or 1m30s, and at most 168h
                       rule: "type(self) == int ? self >= 0 && self <= 604800 : self.matches('^[+]?[0-9]{1,9}$') ? int(self) <= 604800 : self.matches('^[+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+$') && duration(self) <= duration('604800s')"
                   longestRequestEnv:
                     description: Reads the longest request from this environment variable.
@@ -1775,9 +1163,7 @@ spec:
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: >-
-                        must be whole seconds such as 600, or a duration such as 10m or 1m30s, and at
-                        most 168h
+                    - message: must be whole seconds such as 600, or a duration such as 10m or 1m30s, and at most 168h
                       rule: "type(self) == int ? self >= 0 && self <= 604800 : self.matches('^[+]?[0-9]{1,9}$') ? int(self) <= 604800 : self.matches('^[+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+$') && duration(self) <= duration('604800s')"
                   preStopDelay:
                     description: A sleep before SIGTERM, for containers that have no preStop hook.
@@ -1785,9 +1171,7 @@ spec:
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: >-
-                        must be whole seconds such as 600, or a duration such as 10m or 1m30s, and at
-                        most 168h
+                    - message: must be whole seconds such as 600, or a duration such as 10m or 1m30s, and at most 168h
                       rule: "type(self) == int ? self >= 0 && self <= 604800 : self.matches('^[+]?[0-9]{1,9}$') ? int(self) <= 604800 : self.matches('^[+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+$') && duration(self) <= duration('604800s')"
                   preset:
                     description: A platform whose timeouts Berth can read.
@@ -1797,20 +1181,19 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .preStopDelay
+                  message: must not be longer than maxGracePeriod
+                  rule: "!has(self.preStopDelay) || duration(string(self.preStopDelay).matches('[0-9]$') ? string(self.preStopDelay) + 's' : string(self.preStopDelay)) <= duration(string(self.maxGracePeriod).matches('[0-9]$') ? string(self.maxGracePeriod) + 's' : string(self.maxGracePeriod))"
                 - fieldPath: .longestRequestEnv
                   message: "cannot be combined with preset: keep one of them"
                   rule: "!has(self.preset) || !has(self.longestRequestEnv)"
               tolerations:
                 description: Tolerations, added unless the pod has an equivalent one.
                 items:
-                  description: >-
-                    The pod this Toleration is attached to tolerates any taint that matches the
-                    triple <key,value,effect> using the matching operator <operator>.
+                  description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
                   properties:
                     effect:
-                      description: >-
-                        Effect indicates the taint effect to match. Empty means match all taint
-                        effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      description: Effect indicates the taint effect to match. Empty means match all taint effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
                       enum:
                       - ""
                       - NoSchedule
@@ -1818,36 +1201,23 @@ spec:
                       - NoExecute
                       type: string
                     key:
-                      description: >-
-                        Key is the taint key that the toleration applies to. Empty means match all
-                        taint keys. If the key is empty, operator must be Exists; this combination means to
-                        match all values and all keys.
+                      description: Key is the taint key that the toleration applies to. Empty means match all taint keys. If the key is empty, operator must be Exists; this combination means to match all values and all keys.
                       maxLength: 317
-                      pattern: >-
-                        ^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      pattern: ^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
                     operator:
-                      description: >-
-                        Operator represents a key's relationship to the value. Valid operators are
-                        Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
-                        that a pod can tolerate all taints of a particular category.
+                      description: Operator represents a key's relationship to the value. Valid operators are Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so that a pod can tolerate all taints of a particular category.
                       enum:
                       - ""
                       - Equal
                       - Exists
                       type: string
                     tolerationSeconds:
-                      description: >-
-                        TolerationSeconds represents the period of time the toleration (which must be
-                        of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
-                        default, it is not set, which means tolerate the taint forever (do not evict). Zero
-                        and negative values will be treated as 0 (evict immediately) by the system.
+                      description: TolerationSeconds represents the period of time the toleration (which must be of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default, it is not set, which means tolerate the taint forever (do not evict). Zero and negative values will be treated as 0 (evict immediately) by the system.
                       format: int64
                       type: integer
                     value:
-                      description: >-
-                        Value is the taint value the toleration matches to. If the operator is Exists,
-                        the value should be empty, otherwise just a regular string.
+                      description: Value is the taint value the toleration matches to. If the operator is Exists, the value should be empty, otherwise just a regular string.
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       type: string
@@ -1858,49 +1228,32 @@ spec:
                     rule: "!(has(self.operator) && self.operator == 'Exists') || !has(self.value) || self.value == ''"
                   - fieldPath: .operator
                     message: must be Exists when key is empty
-                    rule: >-
-                      has(self.operator) && self.operator == 'Exists' || has(self.key) && self.key !=
-                      ''
+                    rule: has(self.operator) && self.operator == 'Exists' || has(self.key) && self.key != ''
                   - fieldPath: .tolerationSeconds
                     message: needs effect NoExecute
                     rule: "!has(self.tolerationSeconds) || has(self.effect) && self.effect == 'NoExecute'"
                 maxItems: 64
                 type: array
               topologySpreadConstraints:
-                description: >-
-                  Spread constraints, added unless the pod has one with the same topologyKey and
-                  whenUnsatisfiable. labelSelector defaults to the pod's own workload, and
-                  nodeTaintsPolicy to Honor.
+                description: Spread constraints, added unless the pod has one with the same topologyKey and whenUnsatisfiable. labelSelector defaults to the pod's own workload, and nodeTaintsPolicy to Honor.
                 items:
-                  description: >-
-                    TopologySpreadConstraint specifies how to spread matching pods among the given
-                    topology.
+                  description: TopologySpreadConstraint specifies how to spread matching pods among the given topology.
                   properties:
                     labelSelector:
-                      description: >-
-                        LabelSelector is used to find matching pods. Pods that match this label
-                        selector are counted to determine the number of pods in their corresponding topology
-                        domain.
+                      description: LabelSelector is used to find matching pods. Pods that match this label selector are counted to determine the number of pods in their corresponding topology domain.
                       properties:
                         matchExpressions:
-                          description: >-
-                            matchExpressions is a list of label selector requirements. The requirements are
-                            ANDed.
+                          description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
                           items:
-                            description: >-
-                              A label selector requirement is a selector that contains values, a key, and an
-                              operator that relates the key and values.
+                            description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
                             properties:
                               key:
                                 description: key is the label key that the selector applies to.
                                 maxLength: 317
-                                pattern: >-
-                                  ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                 type: string
                               operator:
-                                description: >-
-                                  operator represents a key's relationship to a set of values. Valid operators
-                                  are In, NotIn, Exists and DoesNotExist.
+                                description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
                                 enum:
                                 - In
                                 - NotIn
@@ -1908,10 +1261,7 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
-                                description: >-
-                                  values is an array of string values. If the operator is In or NotIn, the values
-                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                  array must be empty. This array is replaced during a strategic merge patch.
+                                description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
                                 items:
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -1923,12 +1273,8 @@ spec:
                             type: object
                             x-kubernetes-validations:
                             - fieldPath: .values
-                              message: >-
-                                must be empty with Exists and DoesNotExist, and must not be with any other
-                                operator
-                              rule: >-
-                                (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) &&
-                                size(self.values) > 0)
+                              message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                              rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
                           maxItems: 64
                           type: array
                         matchLabels:
@@ -1936,24 +1282,15 @@ spec:
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                             type: string
-                          description: >-
-                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                            "key", the operator is "In", and the values array contains only "value". The
-                            requirements are ANDed.
+                          description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                           maxProperties: 64
                           type: object
                           x-kubernetes-validations:
                           - message: every key must be a label key, such as pool or example.com/pool
-                            rule: >-
-                              self.all(key,
-                              key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                            rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                       type: object
                     matchLabelKeys:
-                      description: |-
-                        MatchLabelKeys is a set of pod label keys to select the pods over which spreading will be calculated. The keys are used to lookup values from the incoming pod labels, those key-value labels are ANDed with labelSelector to select the group of existing pods over which spreading will be calculated for the incoming pod. The same key is forbidden to exist in both MatchLabelKeys and LabelSelector. MatchLabelKeys cannot be set when LabelSelector isn't set. Keys that don't exist in the incoming pod labels will be ignored. A null or empty list means only match against labelSelector.
-
-                        This is a beta field and requires the MatchLabelKeysInPodTopologySpread feature gate to be enabled (enabled by default).
+                      description: "MatchLabelKeys is a set of pod label keys to select the pods over which spreading will be calculated. The keys are used to lookup values from the incoming pod labels, those key-value labels are ANDed with labelSelector to select the group of existing pods over which spreading will be calculated for the incoming pod. The same key is forbidden to exist in both MatchLabelKeys and LabelSelector. MatchLabelKeys cannot be set when LabelSelector isn't set. Keys that don't exist in the incoming pod labels will be ignored. A null or empty list means only match against labelSelector.\n\nThis is a beta field and requires the MatchLabelKeysInPodTopologySpread feature gate to be enabled (enabled by default)."
                       items:
                         type: string
                       type: array
@@ -1963,44 +1300,26 @@ spec:
                       minimum: 1.0
                       type: integer
                     minDomains:
-                      description: |-
-                        MinDomains indicates a minimum number of eligible domains. When the number of eligible domains with matching topology keys is less than minDomains, Pod Topology Spread treats "global minimum" as 0, and then the calculation of Skew is performed. And when the number of eligible domains with matching topology keys equals or greater than minDomains, this value has no effect on scheduling. As a result, when the number of eligible domains is less than minDomains, scheduler won't schedule more than maxSkew Pods to those domains. If value is nil, the constraint behaves as if MinDomains is equal to 1. Valid values are integers greater than 0. When value is not nil, WhenUnsatisfiable must be DoNotSchedule.
-
-                        For example, in a 3-zone cluster, MaxSkew is set to 2, MinDomains is set to 5 and pods with the same labelSelector spread as 2/2/2: | zone1 | zone2 | zone3 | |  P P  |  P P  |  P P  | The number of domains is less than 5(MinDomains), so "global minimum" is treated as 0. In this situation, new pod with the same labelSelector cannot be scheduled, because computed skew will be 3(3 - 0) if new Pod is scheduled to any of the three zones, it will violate MaxSkew.
+                      description: "MinDomains indicates a minimum number of eligible domains. When the number of eligible domains with matching topology keys is less than minDomains, Pod Topology Spread treats \"global minimum\" as 0, and then the calculation of Skew is performed. And when the number of eligible domains with matching topology keys equals or greater than minDomains, this value has no effect on scheduling. As a result, when the number of eligible domains is less than minDomains, scheduler won't schedule more than maxSkew Pods to those domains. If value is nil, the constraint behaves as if MinDomains is equal to 1. Valid values are integers greater than 0. When value is not nil, WhenUnsatisfiable must be DoNotSchedule.\n\nFor example, in a 3-zone cluster, MaxSkew is set to 2, MinDomains is set to 5 and pods with the same labelSelector spread as 2/2/2: | zone1 | zone2 | zone3 | |  P P  |  P P  |  P P  | The number of domains is less than 5(MinDomains), so \"global minimum\" is treated as 0. In this situation, new pod with the same labelSelector cannot be scheduled, because computed skew will be 3(3 - 0) if new Pod is scheduled to any of the three zones, it will violate MaxSkew."
                       format: int32
                       minimum: 1.0
                       type: integer
                     nodeAffinityPolicy:
-                      description: |-
-                        NodeAffinityPolicy indicates how we will treat Pod's nodeAffinity/nodeSelector when calculating pod topology spread skew. Options are: - Honor: only nodes matching nodeAffinity/nodeSelector are included in the calculations. - Ignore: nodeAffinity/nodeSelector are ignored. All nodes are included in the calculations.
-
-                        If this value is nil, the behavior is equivalent to the Honor policy.
+                      description: "NodeAffinityPolicy indicates how we will treat Pod's nodeAffinity/nodeSelector when calculating pod topology spread skew. Options are: - Honor: only nodes matching nodeAffinity/nodeSelector are included in the calculations. - Ignore: nodeAffinity/nodeSelector are ignored. All nodes are included in the calculations.\n\nIf this value is nil, the behavior is equivalent to the Honor policy."
                       enum:
                       - Honor
                       - Ignore
                       type: string
                     nodeTaintsPolicy:
-                      description: |-
-                        NodeTaintsPolicy indicates how we will treat node taints when calculating pod topology spread skew. Options are: - Honor: nodes without taints, along with tainted nodes for which the incoming pod has a toleration, are included. - Ignore: node taints are ignored. All nodes are included.
-
-                        If this value is nil, the behavior is equivalent to the Ignore policy.
+                      description: "NodeTaintsPolicy indicates how we will treat node taints when calculating pod topology spread skew. Options are: - Honor: nodes without taints, along with tainted nodes for which the incoming pod has a toleration, are included. - Ignore: node taints are ignored. All nodes are included.\n\nIf this value is nil, the behavior is equivalent to the Ignore policy."
                       enum:
                       - Honor
                       - Ignore
                       type: string
                     topologyKey:
-                      description: >-
-                        TopologyKey is the key of node labels. Nodes that have a label with this key
-                        and identical values are considered to be in the same topology. We consider each
-                        <key, value> as a "bucket", and try to put balanced number of pods into each
-                        bucket. We define a domain as a particular instance of a topology. Also, we define an
-                        eligible domain as a domain whose nodes meet the requirements of
-                        nodeAffinityPolicy and nodeTaintsPolicy. e.g. If TopologyKey is "kubernetes.io/hostname", each
-                        Node is a domain of that topology. And, if TopologyKey is
-                        "topology.kubernetes.io/zone", each zone is a domain of that topology. It's a required field.
+                      description: TopologyKey is the key of node labels. Nodes that have a label with this key and identical values are considered to be in the same topology. We consider each <key, value> as a "bucket", and try to put balanced number of pods into each bucket. We define a domain as a particular instance of a topology. Also, we define an eligible domain as a domain whose nodes meet the requirements of nodeAffinityPolicy and nodeTaintsPolicy. e.g. If TopologyKey is "kubernetes.io/hostname", each Node is a domain of that topology. And, if TopologyKey is "topology.kubernetes.io/zone", each zone is a domain of that topology. It's a required field.
                       maxLength: 317
-                      pattern: >-
-                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                       type: string
                     whenUnsatisfiable:
                       description: "WhenUnsatisfiable indicates how to deal with a pod if it doesn't satisfy the spread constraint. - DoNotSchedule (default) tells the scheduler not to schedule it. - ScheduleAnyway tells the scheduler to schedule the pod in any location,   but giving higher precedence to topologies that would help reduce the   skew. A constraint is considered \"Unsatisfiable\" for an incoming pod if and only if every possible node assignment for that pod would violate \"MaxSkew\" on some topology. For example, in a 3-zone cluster, MaxSkew is set to 1, and pods with the same labelSelector spread as 3/1/1: | zone1 | zone2 | zone3 | | P P P |   P   |   P   | If WhenUnsatisfiable is set to DoNotSchedule, incoming pod can only be scheduled to zone2(zone3) to become 3/2/1(3/1/2) as ActualSkew(2-1) on zone2(zone3) satisfies MaxSkew(1). In other words, the cluster can still be imbalanced, but scheduler won't make it *more* imbalanced. It's a required field."
@@ -2019,18 +1338,16 @@ spec:
                     rule: "!has(self.minDomains) || self.whenUnsatisfiable == 'DoNotSchedule'"
                 maxItems: 16
                 type: array
+                x-kubernetes-validations:
+                - message: must not repeat a topologyKey with the same whenUnsatisfiable
+                  rule: self.all(a, self.exists_one(b, a.topologyKey == b.topologyKey && a.whenUnsatisfiable == b.whenUnsatisfiable))
             required:
             - namespaceSelector
             type: object
             x-kubernetes-validations:
             - fieldPath: .failurePolicy
-              message: >-
-                Fail needs a namespaceSelector that is not empty, or an outage of Berth could
-                stop pods in every namespace
-              rule: >-
-                self.failurePolicy != 'Fail' || has(self.namespaceSelector.matchLabels) &&
-                size(self.namespaceSelector.matchLabels) > 0 ||
-                has(self.namespaceSelector.matchExpressions) && size(self.namespaceSelector.matchExpressions) > 0
+              message: Fail needs a namespaceSelector that is not empty, or an outage of Berth could stop pods in every namespace
+              rule: self.failurePolicy != 'Fail' || has(self.namespaceSelector.matchLabels) && size(self.namespaceSelector.matchLabels) > 0 || has(self.namespaceSelector.matchExpressions) && size(self.namespaceSelector.matchExpressions) > 0
             - fieldPath: .dnsPolicy
               message: None needs at least one entry in dnsConfig.nameservers
               rule: "!has(self.dnsPolicy) || self.dnsPolicy != 'None' || has(self.dnsConfig) && has(self.dnsConfig.nameservers) && size(self.dnsConfig.nameservers) > 0"
@@ -2039,40 +1356,23 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: >-
-                  Ready is true when the profile is valid and the API server sends its new pods
-                  to Berth.
+                description: Ready is true when the profile is valid and the API server sends its new pods to Berth.
                 items:
-                  description: >-
-                    Condition contains details for one aspect of the current state of this API
-                    Resource.
+                  description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
                     lastTransitionTime:
-                      description: >-
-                        lastTransitionTime is the last time the condition transitioned from one status
-                        to another. This should be when the underlying condition changed.  If that is not
-                        known, then using the time when the API field changed is acceptable.
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: >-
-                        message is a human readable message indicating details about the transition.
-                        This may be an empty string.
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: >-
-                        observedGeneration represents the .metadata.generation that the condition was
-                        set based upon. For instance, if .metadata.generation is currently 12, but the
-                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
-                        respect to the current state of the instance.
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: >-
-                        reason contains a programmatic identifier indicating the reason for the
-                        condition's last transition. Producers of specific condition types may define expected
-                        values and meanings for this field, and whether the values are considered a
-                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
                       description: status of the condition, one of True, False, Unknown.
@@ -2094,9 +1394,7 @@ spec:
               daemonSets:
                 description: Up to ten selected DaemonSets whose templates lack the profile's placement.
                 items:
-                  description: >-
-                    A change that a DaemonSet needs, since its controller picks nodes by the
-                    template alone.
+                  description: A change that a DaemonSet needs, since its controller picks nodes by the template alone.
                   properties:
                     name:
                       description: The DaemonSet's name.

@@ -75,7 +75,12 @@ pub(crate) fn profile(schema: &mut Schema) {
     toleration(spec.get("tolerations").items(limits::ENTRIES));
     labels(spec.get("nodeSelector"));
     affinity(spec.get("affinity"));
-    spread_constraint(spec.get("topologySpreadConstraints").items(limits::TERMS));
+    let mut constraints = spec.get("topologySpreadConstraints");
+    constraints.rule(
+        "self.all(a, self.exists_one(b, a.topologyKey == b.topologyKey && a.whenUnsatisfiable == b.whenUnsatisfiable))",
+        "must not repeat a topologyKey with the same whenUnsatisfiable",
+    );
+    spread_constraint(constraints.items(limits::TERMS));
     for name in ["schedulerName", "priorityClassName", "runtimeClassName"] {
         spec.get(name).matching(&format!("^({DOMAIN})?$"), 253);
     }
@@ -87,11 +92,13 @@ pub(crate) fn profile(schema: &mut Schema) {
         "Default",
         "None",
     ]);
-    spec.get("dnsConfig").get("nameservers").items(3);
-    spec.get("dnsConfig").get("searches").items(32);
-    for side in ["requests", "limits"] {
-        spec.get("resources").get(side).values().matching(QUANTITY, 64).set("minimum", 0);
-    }
+    let mut dns = spec.get("dnsConfig");
+    dns.get("nameservers")
+        .items(3)
+        .set("maxLength", 45)
+        .rule("isIP(self)", "must be an IP address");
+    dns.get("searches").items(32);
+    resources(spec.get("resources"));
     termination(spec.get("termination"));
 }
 
@@ -225,7 +232,39 @@ fn security_context(mut context: Field) {
     }
 }
 
+fn resources(mut resources: Field) {
+    for side in ["requests", "limits"] {
+        let mut values = resources.get(side);
+        values.rule(
+            "self.all(name, name.matches('^(cpu|memory|ephemeral-storage|hugepages-.+|.+/.+)$'))",
+            "every key must be cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as example.com/gpu",
+        );
+        values.values().matching(QUANTITY, 64).set("minimum", 0);
+    }
+    // Kubernetes 1.33 finds a rule over every resource too costly.
+    resources.rule_on(
+        ".requests",
+        "!has(self.requests) || !has(self.limits) || ['cpu', 'memory'].all(name, \
+         !(name in self.requests) || !(name in self.limits) \
+         || quantity(string(self.requests[name])).compareTo(quantity(string(self.limits[name]))) <= 0)",
+        "no request may be above its limit",
+    );
+}
+
 fn termination(mut termination: Field) {
+    let length = |field: &str| {
+        let text = format!("string(self.{field})");
+        format!("duration({text}.matches('[0-9]$') ? {text} + 's' : {text})")
+    };
+    termination.rule_on(
+        ".preStopDelay",
+        &format!(
+            "!has(self.preStopDelay) || {} <= {}",
+            length("preStopDelay"),
+            length("maxGracePeriod")
+        ),
+        "must not be longer than maxGracePeriod",
+    );
     termination.get("longestRequestEnv").matching("^[ -<>-~]+$", 253);
     termination.rule_on(
         ".longestRequestEnv",

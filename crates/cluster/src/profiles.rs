@@ -1,5 +1,7 @@
 //! Profiles as the API server holds them.
 
+use std::sync::Arc;
+
 use berth_api::{PlacementProfile, profile::PlacementProfileStatus};
 use berth_engine::{Profile, profile::Problems};
 use kube::{Resource, api::ObjectMeta};
@@ -19,9 +21,13 @@ pub struct StoredProfile {
 }
 
 impl StoredProfile {
-    /// Reads and checks the spec.
-    pub fn profile(&self) -> Result<Profile, Problems> {
-        Profile::from_json(self.metadata.name.as_deref().unwrap_or_default(), &self.spec)
+    /// Reads and checks the spec. Gives the profile's entry for the catalog, and what is wrong.
+    pub fn read(&self) -> (Option<Arc<Profile>>, Option<Problems>) {
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        match Profile::from_json(name, &self.spec) {
+            Ok(profile) => (Some(Arc::new(profile)), None),
+            Err(problems) => (Profile::stand_in(name, &self.spec).map(Arc::new), Some(problems)),
+        }
     }
 
     /// The status. One that cannot be read counts as empty, and so gets rewritten.

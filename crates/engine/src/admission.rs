@@ -4,7 +4,7 @@ use crate::{
     Catalog, Profile,
     catalog::Namespace,
     finding::{Refusal, Warning},
-    merge::{Context, merge},
+    merge::{Binding, Context, merge},
     pod::Pod,
 };
 
@@ -30,7 +30,10 @@ pub fn admit<'a>(
 ) -> Admission<'a> {
     let selection = catalog.select(pod, namespace);
     let mut warnings = selection.warnings;
-    let outcome = match selection.refusal {
+    // Nothing fails closed for a node agent, which the cluster may need in order to recover.
+    let broken = selection.broken.first().filter(|_| context.binding != Binding::DaemonSet);
+    let outcome = match selection.refusal.or(broken.map(|it| Refusal::Broken(it.name().to_owned())))
+    {
         Some(refusal) => Err(refusal.into()),
         None => merge(pod, &selection.profiles, context).map(|merged| {
             warnings.extend(merged.warnings);

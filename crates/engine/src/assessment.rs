@@ -5,8 +5,9 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     Profile,
+    finding::Concern,
     merge::{Binding, Context, merge},
-    node_terms,
+    node_terms::{self, Term},
     pod::{Pod, PodSpec},
     selector::Selector,
 };
@@ -38,8 +39,19 @@ pub fn assess(pod: &Pod, profiles: &[&Profile], context: Context, waiting: bool)
         let name = profile.name();
         let (stale, warnings) = match &merged {
             Ok(merged) => {
-                let own = merged.warnings.iter().filter(|warning| warning.profile == name);
-                (merged.changed_by.contains(name), own.map(|it| it.concern.to_string()).collect())
+                let stale = merged.changed_by.contains(name);
+                let own =
+                    merged.warnings.iter().filter(|it| it.profile == name).map(|it| &it.concern);
+                let (lost, mut concerns): (Vec<_>, Vec<_>) =
+                    own.partition(|it| matches!(it, Concern::LostToPod { .. }));
+                // What an earlier version gave the pod looks like the pod's own. The stamp is good
+                // enough to choose the advice by.
+                if !has_earlier_stamp(pod, profile) {
+                    concerns.extend(lost);
+                } else if !stale {
+                    concerns.push(&Concern::EarlierVersion);
+                }
+                (stale, concerns.iter().map(ToString::to_string).collect())
             }
             Err(refusal) => (true, vec![format!("a replacement would be refused: {refusal}")]),
         };
@@ -56,15 +68,27 @@ pub fn assess(pod: &Pod, profiles: &[&Profile], context: Context, waiting: bool)
     }
 }
 
+fn has_earlier_stamp(pod: &Pod, profile: &Profile) -> bool {
+    let stamp = pod.annotations().and_then(|it| it.applied.as_deref()).unwrap_or_default();
+    let mut entries = stamp.split(',').filter_map(|entry| entry.split_once('@'));
+    entries.any(|(name, hash)| name == profile.name() && hash != profile.hash())
+}
+
 /// Tolerations are all that can be added to an existing pod. Alone they could let it run where, or
 /// how, its profiles would not, so they are added only when the rest of the placement holds already.
 fn repair(pod: &Pod, merged: &Pod, profiles: &[&Profile]) -> Option<Box<Pod>> {
     let (own, wanted) = (pod.spec.as_ref()?, merged.spec.as_ref()?);
-    let confined = own.eligible_nodes().iter().all(|nodes| {
+    let terms = profiles.iter().flat_map(|it| &it.required_terms).filter_map(Term::selector);
+    let required: Vec<_> = terms
+        .chain(profiles.iter().map(|it| Selector::from_labels(&it.settings.node_selector)))
+        .collect();
+    let keys =
+        required.iter().flat_map(Selector::requirements).map(|each| each.key.as_str()).collect();
+    let confined = own.eligible_nodes(&keys).all(|nodes| {
         profiles.iter().all(|profile| {
             let terms = &profile.required_terms;
             nodes.implies(&Selector::from_labels(&profile.settings.node_selector))
-                && (terms.is_empty() || node_terms::is_within(nodes, terms))
+                && (terms.is_empty() || node_terms::is_within(&nodes, terms))
         })
     });
     (own.tolerations != wanted.tolerations && confined && all_else(own) == all_else(wanted)).then(

@@ -55,6 +55,8 @@ impl Namespace<'_> {
 pub struct Selection<'a> {
     /// The profiles that apply: selected ones by name, then named ones in the order written.
     pub profiles: Vec<&'a Profile>,
+    /// `Fail` profiles that would apply, were they not invalid.
+    pub broken: Vec<&'a Profile>,
     /// Profiles that would apply if the namespace has the right labels, which are not known.
     pub undecided: Vec<&'a Profile>,
     /// Names under `com.openfaas.profile` that gave nothing.
@@ -97,7 +99,7 @@ impl Catalog {
         &self.by_name
     }
 
-    /// The valid profiles, by name.
+    /// The valid profiles and the stand-ins, by name.
     pub fn profiles(&self) -> impl Iterator<Item = &Profile> {
         self.by_name.values().flatten().map(Arc::as_ref)
     }
@@ -133,6 +135,7 @@ impl Catalog {
                 }
             }
         }
+        selection.broken.extend(selection.profiles.extract_if(.., |profile| profile.is_stand_in));
         selection
     }
 

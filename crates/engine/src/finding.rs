@@ -47,6 +47,11 @@ pub enum Refusal {
         /// What is wrong with it.
         why: Unusable,
     },
+    /// The pod needs a `Fail` profile that is invalid.
+    #[error(
+        "PlacementProfile {0} has failurePolicy Fail and is invalid; its status says what to correct"
+    )]
+    Broken(String),
     /// Two sources require different values for one node label.
     #[error(
         "nodeSelector {key:?} is {:?} in {} but {:?} in {}; remove one, or set precedence: Profile \
@@ -99,8 +104,17 @@ pub enum Concern {
     #[error("{field} is not applied: the pod has its own; set precedence: Profile to replace it")]
     LostToPod { field: String },
 
+    #[error(
+        "the pod was created under an earlier version of the profile, and keeps what that gave it; \
+         restart its workload to bring it up to date"
+    )]
+    EarlierVersion,
+
     #[error("{field} is not applied: profile {winner} takes precedence")]
     LostToProfile { field: String, winner: String },
+
+    #[error("{field} is not applied: Kubernetes does not allow it with {because}")]
+    Incompatible { field: String, because: &'static str },
 
     #[error("the spread over {topology_key} is not applied: the pod already has a different one")]
     SpreadTaken { topology_key: String },

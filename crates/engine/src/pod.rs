@@ -4,14 +4,15 @@
 //! `Some` exactly when the raw object has it. The difference between two projections is therefore
 //! a valid patch for the raw object, and cannot disturb a field that Berth does not know.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_api::names;
 use json_patch::Patch;
 use k8s_openapi::{
     api::core::v1::{
-        ExecAction, PodAffinityTerm, PodDNSConfig, PodSecurityContext, PreferredSchedulingTerm,
-        SleepAction, Toleration, TopologySpreadConstraint, WeightedPodAffinityTerm,
+        ExecAction, PodAffinityTerm, PodDNSConfig, PodOS, PodSecurityContext,
+        PreferredSchedulingTerm, SleepAction, Toleration, TopologySpreadConstraint,
+        WeightedPodAffinityTerm,
     },
     apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta},
 };
@@ -52,6 +53,7 @@ projections! {
 
     /// What decides which profiles a pod gets.
     struct Metadata {
+        #[serde(default, deserialize_with = "labels")]
         labels: Labels,
         annotations: Annotations,
     }
@@ -73,7 +75,12 @@ projections! {
     /// A pod's spec.
     struct PodSpec {
         node_name: String,
+        os: PodOS,
+        host_network: bool,
+        #[serde(rename = "hostIPC")]
+        host_ipc: bool,
         tolerations: Vec<Toleration>,
+        #[serde(default, deserialize_with = "labels")]
         node_selector: Labels,
         affinity: Box<Affinity>,
         topology_spread_constraints: Vec<TopologySpreadConstraint>,
@@ -89,6 +96,12 @@ projections! {
         resources: Resources,
         termination_grace_period_seconds: i64,
         containers: Vec<Container>,
+        init_containers: Vec<InitContainer>,
+    }
+
+    /// An init container. Only one that runs on as a sidecar may have hooks.
+    struct InitContainer {
+        lifecycle: Lifecycle,
     }
 
     /// A pod's affinity.
@@ -163,6 +176,13 @@ impl<'de> Deserialize<'de> for Present {
     }
 }
 
+/// Kubernetes reads a label with no value, as an empty Helm value leaves, as the empty string.
+fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Labels>, D::Error> {
+    let written = Option::<BTreeMap<String, Option<String>>>::deserialize(deserializer)?;
+    Ok(written
+        .map(|all| all.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect()))
+}
+
 impl Pod {
     /// The minimal JSON patch that makes the same change to the raw object as from this to `after`.
     pub fn patch_to(&self, after: &Self) -> Result<Patch, serde_json::Error> {
@@ -213,15 +233,26 @@ impl PodSpec {
     }
 
     /// The nodes that `nodeSelector` and required affinity allow: those matching any of these.
-    pub fn eligible_nodes(&self) -> Vec<Selector> {
-        let labels = self.node_selector.as_ref().map(Selector::from_labels).unwrap_or_default();
-        let mut alternatives = match self.required_terms() {
-            Some(terms) => {
-                terms.iter().filter_map(Term::selector).map(|term| term.and(&labels)).collect()
-            }
-            None => vec![labels],
+    ///
+    /// Copying all of `nodeSelector` into each term could take very long, so each gets only the
+    /// labels that it tests itself, and those in `of_interest`.
+    pub fn eligible_nodes<'a>(
+        &'a self,
+        of_interest: &'a BTreeSet<&str>,
+    ) -> impl Iterator<Item = Selector> {
+        let terms = self.required_terms();
+        let unconstrained = terms.is_none().then(Selector::default);
+        let with_labels = move |term: Selector| {
+            let keys = term
+                .requirements()
+                .map(|each| each.key.as_str())
+                .chain(of_interest.iter().copied());
+            let labels = keys.filter_map(|key| self.node_selector.as_ref()?.get_key_value(key));
+            term.and(&Selector::from_labels(
+                &labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            ))
         };
-        alternatives.retain(Selector::is_satisfiable);
-        alternatives
+        let terms = terms.into_iter().flatten().filter_map(Term::selector);
+        terms.chain(unconstrained).map(with_labels).filter(Selector::is_satisfiable)
     }
 }

@@ -14,9 +14,12 @@ pub struct Amount(u128);
 pub struct InvalidQuantity;
 
 impl Amount {
-    /// Whether this is a whole number of units.
-    pub fn is_whole(self) -> bool {
-        self.0.is_multiple_of(1_000_000_000)
+    /// One unit.
+    pub const ONE: Self = Self(1_000_000_000);
+
+    /// Whether this is a whole number of `unit`s.
+    pub fn is_multiple_of(self, unit: Self) -> bool {
+        self.0.is_multiple_of(unit.0)
     }
 }
 

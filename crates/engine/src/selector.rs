@@ -135,36 +135,84 @@ impl Selector {
 
     /// Whether any object at all could be selected.
     pub fn is_satisfiable(&self) -> bool {
-        self.0.iter().all(|each| self.allows_a_value(each, |_| true))
+        self.domains().values().all(|domain| domain.has_one_that(&Test::Exists, |_| true))
     }
 
     /// Whether everything that this selects, `other` selects too.
     pub fn implies(&self, other: &Self) -> bool {
-        let can_break =
-            |each: &Requirement| self.allows_a_value(each, |value| !each.test.passes(value));
+        let (domains, anything) = (self.domains(), Domain::default());
+        let can_break = |each: &Requirement| {
+            let domain = domains.get(each.key.as_str()).unwrap_or(&anything);
+            domain.has_one_that(&each.test, |value| !each.test.passes(value))
+        };
         !other.0.iter().any(can_break) || !self.is_satisfiable()
     }
 
-    /// Whether this selector lets `probe`'s label have some value for which `wanted` holds.
-    ///
-    /// The tests on one key tell only a few classes of value apart: absent, each value that they
-    /// name, the integers around each bound, and all the rest. Trying one of each is a proof.
-    fn allows_a_value(&self, probe: &Requirement, wanted: impl Fn(Option<&str>) -> bool) -> bool {
-        let tests = || self.0.iter().filter(|each| each.key == probe.key).map(|each| &each.test);
-        let works = |value: Option<&str>| tests().all(|test| test.passes(value)) && wanted(value);
-        // No label value has a space or a sign, so these stand for values that no test names.
-        let unnamed = "any other";
-        let around = |bound: i64| [bound.saturating_sub(1), bound, bound.saturating_add(1)];
+    fn domains(&self) -> BTreeMap<&str, Domain<'_>> {
+        let mut domains: BTreeMap<&str, Domain> = BTreeMap::new();
+        for each in &self.0 {
+            domains.entry(&each.key).or_default().narrow(&each.test);
+        }
+        domains
+    }
+}
 
+/// What all the tests on one label allow together. A pod chooses how many there are, so they are
+/// folded once, in time that grows only with their size.
+#[derive(Default)]
+struct Domain<'a> {
+    must_exist: bool,
+    /// `None` when no test lists the values allowed.
+    only: Option<BTreeSet<&'a str>>,
+    except: BTreeSet<&'a str>,
+    above: Option<i64>,
+    below: Option<i64>,
+}
+
+impl<'a> Domain<'a> {
+    fn narrow(&mut self, test: &'a Test) {
+        self.must_exist |= !test.passes(None);
+        match test {
+            Test::In(set) => {
+                let is_left =
+                    |value: &&str| self.only.as_ref().is_none_or(|only| only.contains(value));
+                self.only = Some(set.iter().map(String::as_str).filter(is_left).collect());
+            }
+            Test::NotIn(set) => self.except.extend(set.iter().map(String::as_str)),
+            Test::Exists => {}
+            Test::DoesNotExist => self.only = Some(BTreeSet::new()),
+            Test::Gt(bound) => self.above = self.above.max(Some(*bound)),
+            Test::Lt(bound) => self.below = Some(self.below.map_or(*bound, |it| it.min(*bound))),
+        }
+    }
+
+    fn allows(&self, value: Option<&str>) -> bool {
+        let Some(text) = value else { return !self.must_exist };
+        self.only.as_ref().is_none_or(|only| only.contains(text))
+            && !self.except.contains(text)
+            && self.above.is_none_or(|bound| Test::Gt(bound).passes(value))
+            && self.below.is_none_or(|bound| Test::Lt(bound).passes(value))
+    }
+
+    /// Whether some allowed value is `wanted`, which may tell values apart only as `probe` does.
+    ///
+    /// There are few classes of value: absent, each that is listed, the integers around each
+    /// bound, and all the rest. Trying one of each is a proof.
+    fn has_one_that(&self, probe: &Test, wanted: impl Fn(Option<&str>) -> bool) -> bool {
+        let works = |value: Option<&str>| self.allows(value) && wanted(value);
+        let (listed, bound) = match probe {
+            Test::In(set) | Test::NotIn(set) => (Some(set), None),
+            Test::Gt(bound) | Test::Lt(bound) => (None, Some(*bound)),
+            Test::Exists | Test::DoesNotExist => (None, None),
+        };
+        let listed = listed.into_iter().flatten().map(String::as_str);
+        let bounds = [self.above, self.below, bound].into_iter().flatten();
+        let mut around = bounds.flat_map(|it| [it.saturating_sub(1), it, it.saturating_add(1)]);
+        // No label value has a space or a sign, so these stand for values that no test lists.
         works(None)
-            || works(Some(unnamed))
-            || tests().chain([&probe.test]).any(|test| match test {
-                Test::In(set) | Test::NotIn(set) => set.iter().any(|value| works(Some(value))),
-                Test::Gt(bound) | Test::Lt(bound) => {
-                    around(*bound).iter().any(|number| works(Some(&format!("{number:+}"))))
-                }
-                Test::Exists | Test::DoesNotExist => false,
-            })
+            || works(Some("any other"))
+            || self.only.iter().flatten().copied().chain(listed).any(|value| works(Some(value)))
+            || around.any(|number| works(Some(&format!("{number:+}"))))
     }
 }
 

@@ -54,6 +54,11 @@ pub enum Obstacle {
     #[error("The profile applies to no pod until this is corrected: {0}")]
     Invalid(Problems),
 
+    #[error(
+        "As failurePolicy is Fail, the profile's new pods are refused until this is corrected: {0}"
+    )]
+    InvalidAndRefusing(Problems),
+
     #[error("New pods may not reach Berth: {0}")]
     NotRegistered(String),
 
@@ -83,7 +88,7 @@ pub enum Obstacle {
 impl Obstacle {
     fn reason(&self) -> &'static str {
         match self {
-            Self::Invalid(_) => "Invalid",
+            Self::Invalid(_) | Self::InvalidAndRefusing(_) => "Invalid",
             Self::NotRegistered(_) => "NotRegistered",
             Self::NamespacesExcluded => "NamespacesExcluded",
             Self::PriorityClassNotFound(_) => "PriorityClassNotFound",

@@ -124,6 +124,14 @@ impl Elector {
                 spec: None,
             });
         let spec = lease.spec.take().unwrap_or_default();
+        if let Some(holder) = spec.holder_identity.as_ref().filter(|it| **it != config.replica)
+            && self
+                .seen
+                .as_ref()
+                .is_none_or(|(seen, _)| seen.holder_identity != spec.holder_identity)
+        {
+            info!(holder, "another replica holds the Lease");
+        }
         self.seen.take_if(|(seen, _)| *seen != spec);
         let (_, since) = self.seen.get_or_insert_with(|| (spec.clone(), Instant::now()));
 

@@ -17,7 +17,9 @@ pub(crate) struct ProfileEntry {
     pub(crate) uid: Option<String>,
     pub(crate) version: String,
     pub(crate) generation: Option<i64>,
-    pub(crate) profile: Result<Arc<Profile>, Problems>,
+    /// What the catalog holds for it.
+    pub(crate) profile: Option<Arc<Profile>>,
+    pub(crate) problems: Option<Problems>,
     pub(crate) status: PlacementProfileStatus,
 }
 
@@ -38,8 +40,10 @@ impl Policy {
     pub(crate) fn watch(tasks: &mut JoinSet<()>, client: &Client) -> Self {
         let profiles =
             Cache::watch(tasks, Api::all(client.clone()), None, |stored: StoredProfile| {
+                let (profile, problems) = stored.read();
                 Arc::new(ProfileEntry {
-                    profile: stored.profile().map(Arc::new),
+                    profile,
+                    problems,
                     status: stored.status(),
                     uid: stored.metadata.uid,
                     version: stored.metadata.resource_version.unwrap_or_default(),
@@ -87,7 +91,7 @@ async fn index(
 ) {
     loop {
         let entries = profiles.read(|entries| {
-            entries.iter().map(|(name, entry)| (name.clone(), entry.profile.clone().ok())).collect()
+            entries.iter().map(|(name, entry)| (name.clone(), entry.profile.clone())).collect()
         });
         let is_new =
             |entries: &_| catalog.borrow().as_ref().is_none_or(|old| old.entries() != entries);

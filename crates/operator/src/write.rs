@@ -2,7 +2,9 @@
 
 use std::fmt::Debug;
 
+use berth_api::names::WEBHOOK_CONFIGURATION;
 use json_patch::{PatchOperation, ReplaceOperation, jsonptr::PointerBuf};
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
 use kube::{
     Api, Resource, ResourceExt,
     api::{Patch, PatchParams, PostParams},
@@ -56,4 +58,14 @@ where
     // A field manager's name has at most 128 characters, and a replica's is distinct at its end.
     let manager = replica.get(replica.len().saturating_sub(128)..).unwrap_or(replica);
     api.patch(&name, &PatchParams::apply(manager), &Patch::Apply(object)).await
+}
+
+/// Replaces the hooks of Berth's webhook configuration, if that is still at `version`.
+pub(crate) async fn hooks(
+    api: &Api<MutatingWebhookConfiguration>,
+    version: &str,
+    hooks: &[MutatingWebhook],
+) -> Result<MutatingWebhookConfiguration, kube::Error> {
+    api.patch(WEBHOOK_CONFIGURATION, &patch_params(), &set_member(version, "webhooks", hooks)?)
+        .await
 }

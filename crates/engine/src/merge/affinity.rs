@@ -1,5 +1,7 @@
 //! Affinity: required node terms are intersected, and all others are added unless already there.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::{
     api::core::v1::{PodAffinityTerm, PreferredSchedulingTerm, WeightedPodAffinityTerm},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
@@ -108,14 +110,14 @@ fn same_preference(a: &PreferredSchedulingTerm, b: &PreferredSchedulingTerm) -> 
 /// Compares by meaning, since the API server drops empty lists and writes `matchLabelKeys` and
 /// `mismatchLabelKeys` into a stored pod's `labelSelector`.
 fn same_pod_term(a: &PodAffinityTerm, b: &PodAffinityTerm) -> bool {
-    let list = |list: &Option<Vec<String>>| list.clone().unwrap_or_default();
+    let list = |list: &Option<Vec<String>>| list.iter().flatten().cloned().collect::<BTreeSet<_>>();
     let read = |it: &Option<LabelSelector>| it.as_ref().map(Selector::from_label_selector);
     let meaning = |term: &PodAffinityTerm| {
         let keys = [list(&term.match_label_keys), list(&term.mismatch_label_keys)];
         let pods = read(&term.label_selector).flatten().map(|selector| {
             let written = selector
                 .requirements()
-                .filter(|it| !keys.iter().flatten().any(|key| *key == it.key));
+                .filter(|it| !keys.iter().any(|keys| keys.contains(&it.key)));
             written.cloned().collect::<Selector>()
         });
         (pods, keys, list(&term.namespaces), read(&term.namespace_selector))

@@ -1,6 +1,7 @@
 //! Applying profiles to a pod. Merging the result again changes nothing.
 
 mod affinity;
+mod incompatible;
 mod node_selector;
 pub(crate) mod resources;
 mod single_values;
@@ -18,6 +19,9 @@ use crate::{
     finding::{Concern, Refusal, Warning},
     pod::{Pod, PodSpec},
 };
+
+/// More than anyone would read. A pod could otherwise earn one for each of thousands of containers.
+const MAX_WARNINGS: usize = 64;
 
 /// How a pod comes by its node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -106,7 +110,7 @@ impl<'a> Merger<'_, 'a> {
 
     fn warn(&mut self, profile: &Profile, concern: Concern) {
         let warning = Warning { profile: profile.name().to_owned(), concern };
-        if !self.warnings.contains(&warning) {
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
     }
@@ -132,7 +136,7 @@ impl<'a> Merger<'_, 'a> {
 
     fn warn_if_no_node_can_match(&mut self, spec: &PodSpec) {
         if let Some(profile) = self.profiles.iter().rfind(|profile| profile.selects_nodes())
-            && spec.eligible_nodes().is_empty()
+            && spec.eligible_nodes(&BTreeSet::new()).next().is_none()
         {
             self.warn(profile, Concern::NoNodeCanMatch);
         }
@@ -145,7 +149,7 @@ impl<'a> Merger<'_, 'a> {
                 || settings.affinity != Affinity::default()
                 || !settings.topology_spread_constraints.is_empty()
                 || !settings.runtime_class_name.is_empty();
-            let withheld = places && would_change_placement(profile, spec);
+            let withheld = places && would_change_placement(profile, spec, binding);
             if binding == Binding::Pinned && withheld {
                 self.warn(profile, Concern::Pinned);
             }
@@ -160,12 +164,13 @@ impl<'a> Merger<'_, 'a> {
 }
 
 /// Whether a profile's node selector, affinity or runtime class is missing from `spec`.
-fn would_change_placement(profile: &Profile, spec: &PodSpec) -> bool {
+fn would_change_placement(profile: &Profile, spec: &PodSpec, binding: Binding) -> bool {
     let mut spec = spec.clone();
     let mut trial =
         Merger { profiles: &[profile], warnings: Vec::new(), changed_by: BTreeSet::new() };
     single_values::runtime_class(&mut trial, &mut spec);
+    // The DaemonSet controller replaces its template's required terms with one for the pod's node.
     node_selector::apply(&mut trial, &mut spec).is_err()
-        || affinity::apply(&mut trial, &mut spec).is_err()
+        || binding == Binding::Pinned && affinity::apply(&mut trial, &mut spec).is_err()
         || !trial.changed_by.is_empty()
 }

@@ -8,14 +8,17 @@ use super::Merger;
 use crate::{
     Profile,
     finding::Concern,
-    pod::{Container, PodSpec},
+    pod::{Container, PodSpec, Resources},
     quantity::Amount,
 };
+
+/// The start of the name of a huge page resource. The page size follows.
+pub(crate) const HUGE_PAGES: &str = "hugepages-";
 
 /// Whether a resource's request may be below its limit.
 pub(crate) fn is_overcommittable(resource: &str) -> bool {
     (!resource.contains('/') || resource.contains("kubernetes.io/"))
-        && !resource.starts_with("hugepages-")
+        && !resource.starts_with(HUGE_PAGES)
 }
 
 /// A quantity that is compared by value, since the API server respells `0.5` as `500m`.
@@ -58,7 +61,10 @@ pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec) {
     let names: BTreeSet<_> =
         wanted.flat_map(|it| it.requests.keys().chain(it.limits.keys())).collect();
 
-    for name in names {
+    // Huge pages come last, since whether they are allowed turns on the others.
+    let (huge_pages, others): (Vec<_>, Vec<_>) =
+        names.into_iter().partition(|it| it.starts_with(HUGE_PAGES));
+    for name in others.into_iter().chain(huge_pages) {
         let request = merger.last(&format!("resources.requests.{name}"), |profile| {
             Value::of(Some(&profile.settings.resources.requests), name)
         });
@@ -66,18 +72,31 @@ pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec) {
             Value::of(Some(&profile.settings.resources.limits), name)
         });
         // Containers must fit within the pod's own total, which a profile knows nothing about.
-        let mut pod_level =
-            spec.resources.iter().flat_map(|it| it.requests.iter().chain(&it.limits));
-        if pod_level.any(|values| values.contains_key(name)) {
+        if sets(spec.resources.as_ref(), name) {
             for (profile, _) in request.iter().chain(&limit) {
                 merger.warn(profile, Concern::PodLevelResource { resource: name.clone() });
             }
             continue;
         }
         for container in spec.containers.iter_mut().flatten() {
+            if name.starts_with(HUGE_PAGES)
+                && !["cpu", "memory"].iter().any(|it| sets(container.resources.as_ref(), it))
+            {
+                let (field, because) =
+                    (format!("resources.limits.{name}"), "neither cpu nor memory set");
+                if let Some((profile, _)) = limit {
+                    merger.warn(profile, Concern::Incompatible { field, because });
+                }
+                continue;
+            }
             merge_pair(merger, container, name, &request, &limit);
         }
     }
+}
+
+fn sets(resources: Option<&Resources>, name: &str) -> bool {
+    resources
+        .is_some_and(|it| it.requests.iter().chain(&it.limits).any(|all| all.contains_key(name)))
 }
 
 fn merge_pair<'a>(

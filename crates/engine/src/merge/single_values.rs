@@ -3,7 +3,7 @@
 use berth_api::profile::Settings;
 use k8s_openapi::api::core::v1::{PodDNSConfig, PodSecurityContext};
 
-use super::Merger;
+use super::{Merger, incompatible};
 use crate::{finding::Concern, pod::PodSpec};
 
 pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec, default_priority_classes: &[String]) {
@@ -72,14 +72,14 @@ fn single<T: Clone + PartialEq>(
 /// An empty list counts as unset, since the API server does not store one.
 macro_rules! members {
     (
-        $merger:ident, $own:expr, $type:ident in $setting:ident,
+        $merger:ident, $own:expr, $type:ident in $setting:ident, unless $is_withheld:expr,
         values { $($value:ident: $value_name:literal,)* }
         lists { $($list:ident: $list_name:literal,)* }
     ) => {{
         let $type { $($value,)* $($list,)* } = $own;
         let mut changed = false;
-        $(changed |= single($merger, $value_name, $value, |_| false, |it| it.$setting.$value.as_ref());)*
-        $(changed |= single($merger, $list_name, $list, Vec::is_empty, |it| {
+        $(changed |= !$is_withheld($value_name) && single($merger, $value_name, $value, |_| false, |it| it.$setting.$value.as_ref());)*
+        $(changed |= !$is_withheld($list_name) && single($merger, $list_name, $list, Vec::is_empty, |it| {
             it.$setting.$list.as_ref().filter(|list| !list.is_empty())
         });)*
         changed
@@ -87,9 +87,11 @@ macro_rules! members {
 }
 
 fn security_context(merger: &mut Merger, spec: &mut PodSpec) {
+    let withheld = incompatible::security_context(merger, spec);
+    let is_withheld = |field: &str| withheld.iter().any(|it| it == field);
     let mut context = spec.security_context.clone().unwrap_or_default();
     let changed = members!(
-        merger, &mut *context, PodSecurityContext in pod_security_context,
+        merger, &mut *context, PodSecurityContext in pod_security_context, unless is_withheld,
         values {
             app_armor_profile: "securityContext.appArmorProfile",
             fs_group: "securityContext.fsGroup",
@@ -116,7 +118,7 @@ fn security_context(merger: &mut Merger, spec: &mut PodSpec) {
 fn dns_config(merger: &mut Merger, spec: &mut PodSpec) {
     let mut config = spec.dns_config.clone().unwrap_or_default();
     let changed = members!(
-        merger, &mut config, PodDNSConfig in dns_config,
+        merger, &mut config, PodDNSConfig in dns_config, unless |_| false,
         values {}
         lists {
             nameservers: "dnsConfig.nameservers",

@@ -33,7 +33,9 @@ pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec, labels: &Labels) {
     let stopping = containers.iter_mut().zip(requests).map(|(container, request)| {
         pre_stop(container, settings.pre_stop_delay, &mut report) + request
     });
-    let needed = (stopping.max().unwrap_or_default() + MARGIN).ceil_secs();
+    let sidecars = spec.init_containers.iter().flatten();
+    let hooks = sidecars.filter_map(|it| hook_length(it.lifecycle.as_ref()?.pre_stop.as_ref()?));
+    let needed = (stopping.chain(hooks).max().unwrap_or_default() + MARGIN).ceil_secs();
 
     let max = settings.max_grace_period;
     let own = spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
@@ -166,7 +168,7 @@ fn pre_stop(container: &mut Container, delay: Option<Duration>, report: &mut Rep
     Duration::from_secs(seconds.unsigned_abs())
 }
 
-/// The length of a hook that does nothing but sleep.
+/// How long a hook sleeps, if it does. Whatever else such a hook runs is taken to be quick.
 fn hook_length(hook: &Hook) -> Option<Duration> {
     if let Some(sleep) = &hook.sleep {
         return sleep.seconds.try_into().ok().map(Duration::from_secs);
@@ -174,12 +176,12 @@ fn hook_length(hook: &Hook) -> Option<Duration> {
     let command = hook.exec.as_ref()?.command.as_deref()?;
     let words: Vec<&str> = match command {
         [shell, flag, script] if shell.ends_with("sh") && flag == "-c" => {
-            script.split_whitespace().collect()
+            script.split([';', '&']).flat_map(str::split_whitespace).collect()
         }
         _ => command.iter().map(String::as_str).collect(),
     };
-    match words[..] {
-        [program, length] if program.rsplit('/').next() == Some("sleep") => length.parse().ok(),
-        _ => None,
-    }
+    let is_sleep = |word: &str| word.rsplit('/').next() == Some("sleep");
+    let lengths =
+        words.windows(2).filter(|pair| is_sleep(pair[0])).map(|pair| pair[1].parse().ok());
+    lengths.reduce(|sum, length| Some(sum? + length?))?
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use berth_api::profile::{PlacementProfileSpec, Settings};
+use berth_api::profile::{FailurePolicy, PlacementProfileSpec, Settings};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps, JSONSchemaPropsOrArray,
 };
@@ -41,6 +41,18 @@ impl Profile {
             Err(Problems(more)) => problems.extend(more),
         }
         Err(Problems(problems))
+    }
+
+    /// What takes the place of an invalid `Fail` profile whose selectors can still be read.
+    ///
+    /// It refuses the profile's pods. Its owner asked that they never run without the profile, and
+    /// a slip in editing it should not undo that.
+    pub fn stand_in(name: &str, spec: &Value) -> Option<Self> {
+        let scope = ["namespaceSelector", "podSelector", "failurePolicy"]
+            .map(|key| (key.to_owned(), spec[key].clone()));
+        let profile = Self::from_json(name, &Value::from_iter(scope)).ok()?;
+        (profile.failure_policy == FailurePolicy::Fail)
+            .then_some(Self { is_stand_in: true, ..profile })
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Profile {
     pub(crate) settings: Settings,
     /// The required node affinity of `settings`, empty if there is none.
     pub(crate) required_terms: Vec<Term>,
+    /// Whether this only [stands in](Self::stand_in) for an invalid profile.
+    pub(crate) is_stand_in: bool,
 }
 
 /// Every mistake in a profile.
@@ -74,6 +76,7 @@ impl Profile {
                 .map(Term::from)
                 .collect(),
             settings,
+            is_stand_in: false,
         })
     }
 

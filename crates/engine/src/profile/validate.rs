@@ -21,7 +21,7 @@ use k8s_openapi::{
 use super::check::{Field, is_namespace_name, is_object_name};
 use crate::{
     field_path::Problem,
-    merge::resources::is_overcommittable,
+    merge::resources::{HUGE_PAGES, is_overcommittable},
     quantity::{Amount, InvalidQuantity},
     selector::{Labels, Test},
 };
@@ -321,8 +321,10 @@ fn resources(at: &Field, resources: &Resources) {
         at.get(side).at_most(values.len(), ENTRIES);
         for (name, quantity) in values {
             let at = at.get(side).get(name);
+            let page_size =
+                name.strip_prefix(HUGE_PAGES).and_then(|size| size.parse::<Amount>().ok());
             let is_standard = matches!(name.as_str(), "cpu" | "memory" | "ephemeral-storage")
-                || name.starts_with("hugepages-");
+                || page_size.is_some();
             at.require(
                 is_standard || name.contains('/'),
                 "must be cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as \
@@ -331,8 +333,13 @@ fn resources(at: &Field, resources: &Resources) {
             at.label_key(name);
             match quantity.0.parse::<Amount>() {
                 Ok(amount) => at.require(
-                    is_standard || is_overcommittable(name) || amount.is_whole(),
-                    "must be a whole number",
+                    is_overcommittable(name)
+                        || amount.is_multiple_of(page_size.unwrap_or(Amount::ONE)),
+                    if page_size.is_some() {
+                        "must be a whole number of pages"
+                    } else {
+                        "must be a whole number"
+                    },
                 ),
                 Err(InvalidQuantity) => at.require(false, InvalidQuantity),
             }

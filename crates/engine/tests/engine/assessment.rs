@@ -80,3 +80,23 @@ fn a_daemon_sets_patch_holds_its_placement_and_names_the_profiles_that_need_it()
     assert_eq!(found.profiles, ["a"]);
     assert_eq!(needed(TOLERATE), None);
 }
+
+#[test]
+fn a_value_from_an_earlier_version_is_not_blamed_on_the_pod() {
+    let edited = profiles([yaml("schedulerName: new")]);
+    let warnings = |raw| {
+        assess(&pod(&raw), &[&edited[0]], Context::default(), false)
+            .standings
+            .remove(0)
+            .warnings
+            .concat()
+    };
+    assert!(
+        warnings(merged("{}", &["schedulerName: old"]).pod)
+            .starts_with("the pod was created under an earlier version")
+    );
+    assert!(
+        warnings(merged("schedulerName: own", &["schedulerName: new"]).pod)
+            .contains("the pod has its own")
+    );
+}

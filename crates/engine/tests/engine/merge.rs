@@ -239,3 +239,77 @@ fn daemon_set_and_pinned_pods_get_nothing_that_narrows_their_nodes() {
             .warns(&[warning]);
     }
 }
+
+#[test]
+fn a_daemon_set_whose_template_has_the_profile_is_not_warned() {
+    let own_node = required("[{matchFields: [{key: metadata.name, operator: In, values: [n1]}]}]");
+    let context = Context { binding: Binding::DaemonSet, ..Context::default() };
+    merged_in(
+        context,
+        &own_node,
+        &[&required("[{matchExpressions: [{key: a, operator: Exists}]}]")],
+    )
+    .gives(&own_node)
+    .warns(&[]);
+}
+
+#[test]
+fn what_kubernetes_would_refuse_on_a_pod_is_withheld() {
+    let hardened = "podSecurityContext: {runAsNonRoot: true, fsGroup: 1}";
+    merged("os: {name: windows}", &[hardened])
+        .gives("{os: {name: windows}, securityContext: {runAsNonRoot: true}}")
+        .warns(&["fsGroup is not applied: Kubernetes does not allow it with os.name: windows"]);
+    merged("os: {name: linux}", &["podSecurityContext: {windowsOptions: {runAsUserName: a}}"])
+        .gives("os: {name: linux}");
+
+    let sysctl = |name| format!("podSecurityContext: {{sysctls: [{{name: {name}, value: '1'}}]}}");
+    merged("hostNetwork: true", &[&sysctl("net/core/somaxconn")])
+        .gives("hostNetwork: true")
+        .warns(&["hostNetwork"]);
+    merged("hostIPC: true", &[&sysctl("kernel.shmmax")]).gives("hostIPC: true").warns(&["hostIPC"]);
+    merged("hostIPC: true", &[&sysctl("net.core.somaxconn")]).warns(&[]);
+
+    merged("containers: [{}]", &["resources: {limits: {hugepages-2Mi: 4Mi}}"])
+        .gives("containers: [{}]")
+        .warns(&["neither cpu nor memory"]);
+    merged("containers: [{}]", &["resources: {limits: {hugepages-2Mi: 4Mi, memory: 1Gi}}"])
+        .warns(&[]);
+    let odd = berth_engine::Profile::from_json(
+        "a",
+        &yaml("{namespaceSelector: {}, resources: {limits: {hugepages-2Mi: 3Mi}}}"),
+    );
+    assert!(odd.unwrap_err().to_string().contains("whole number of pages"));
+}
+
+/// Work that grew with the square of a pod's size would not finish on these.
+#[test]
+fn the_largest_pods_are_judged() {
+    let wanted = profiles([yaml("{nodeSelector: {pool: a}, termination: {longestRequestEnv: T}}")]);
+    let values: Vec<_> = (0..20_000).map(|n| format!("v{n}")).collect();
+    let warnings =
+        |spec| apply(&json!({"spec": spec}), &wanted, Context::default()).unwrap().warnings;
+    let with_terms = |terms| json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}});
+
+    let none_of =
+        values.iter().map(|value| json!({"key": "k", "operator": "NotIn", "values": [value]}));
+    let contrary: Vec<_> =
+        none_of.chain([json!({"key": "k", "operator": "In", "values": values})]).collect();
+    assert!(
+        warnings(json!({"affinity": with_terms(json!([{"matchExpressions": contrary}]))}))[0]
+            .contains("no node can match")
+    );
+
+    let labels: serde_json::Map<_, _> =
+        values.iter().map(|key| (key.clone(), json!("x"))).collect();
+    let terms = values
+        .iter()
+        .map(|key| json!({"matchExpressions": [{"key": key, "operator": "DoesNotExist"}]}));
+    assert!(
+        warnings(json!({"nodeSelector": labels, "affinity": with_terms(terms.collect())}))[0]
+            .contains("no node can match")
+    );
+
+    let containers: Vec<_> =
+        values.iter().map(|name| json!({"name": name, "envFrom": [{}]})).collect();
+    assert_eq!(warnings(json!({"containers": containers})).len(), 64);
+}

@@ -112,6 +112,7 @@ fn pre_stop_is_added_where_there_is_none_and_counted_where_there_is() {
         ("{sleep: {seconds: 20}}", 85),
         ("{exec: {command: [/bin/sleep, '15']}}", 80),
         ("{exec: {command: [sh, -c, sleep 25]}}", 90),
+        ("{exec: {command: [sh, -c, 'sleep 40 && nginx -s quit; sleep 2']}}", 107),
         ("{httpGet: {port: 80}}", 70),
     ] {
         let applied = function(&format!("lifecycle: {{preStop: {own}}}"), delayed).grace(grace);
@@ -144,4 +145,10 @@ fn termination_comes_whole_from_the_last_profile() {
     )
     .gives("{terminationGracePeriodSeconds: 65, containers: [{}]}")
     .warns(&["profile a: termination is not applied"]);
+}
+
+#[test]
+fn a_sidecars_own_hook_is_given_time_too() {
+    let spec = "{containers: [{}], initContainers: [{restartPolicy: Always, lifecycle: {preStop: {sleep: {seconds: 100}}}}]}";
+    merged(spec, &["termination: {longestRequest: 1m}"]).grace(105);
 }

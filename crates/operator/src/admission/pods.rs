@@ -3,7 +3,7 @@
 //! The caches decide, unless their answer might only mean that they are a moment behind. Then the
 //! API server is asked, so that a profile applied together with its pod is never missed by name.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use berth_api::{names::PROBE_ANSWER, profile::FailurePolicy};
 use berth_cluster::{ApiError, Attempt, StoredProfile};
@@ -20,6 +20,7 @@ use berth_engine::{
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1 as core;
 use kube::{Api, ResourceExt, api::ListParams};
+use tokio::sync::Semaphore;
 use tracing::{debug, info};
 
 use super::{
@@ -30,6 +31,9 @@ use crate::run::Shared;
 
 /// Well within the time that the API server waits for the webhook.
 const LIVE_READ_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Bounds the load that pods can put on the API server through Berth.
+static LIVE_READS: Semaphore = Semaphore::const_new(16);
 
 /// For more names than this, one list is cheaper than reading each.
 const MAX_READS: usize = 8;
@@ -86,6 +90,7 @@ pub(super) async fn judge(
     let names: Vec<_> = names.take(MAX_READS + 1).collect();
     let names = (!missed && names.len() <= MAX_READS).then_some(&names[..]);
     let live = async {
+        let _turn = LIVE_READS.acquire().await;
         tokio::try_join!(read_catalog(shared, &catalog, names), read_labels(shared, name))
     };
     match tokio::time::timeout(LIVE_READ_TIMEOUT, live).await {
@@ -112,22 +117,26 @@ fn is_doubtful(admission: &Admission) -> bool {
 /// The catalog with the profiles of these names read afresh, or with all of them.
 async fn read_catalog(
     shared: &Shared,
-    cached: &Catalog,
+    cached: &Arc<Catalog>,
     names: Option<&[&str]>,
-) -> Result<Catalog, ApiError> {
+) -> Result<Arc<Catalog>, ApiError> {
     let api = Api::<StoredProfile>::all(shared.client.clone());
-    let entry = |stored: &StoredProfile| (stored.name_any(), stored.profile().ok().map(Arc::new));
+    let entry = |stored: &StoredProfile| (stored.name_any(), stored.read().0);
     let Some(names) = names else {
         let all = api.list(&ListParams::default()).await.to("list PlacementProfiles")?;
-        return Ok(Catalog::new(all.iter().map(entry)));
+        return Ok(Arc::new(Catalog::new(all.iter().map(entry))));
     };
     let fresh = try_join_all(names.iter().map(|name| api.get_opt(name)))
         .await
         .to("read a PlacementProfile")?;
-    let mut entries = cached.entries().clone();
-    entries.retain(|name, _| !names.contains(&name.as_str()));
-    entries.extend(fresh.iter().flatten().map(entry));
-    Ok(Catalog::new(entries))
+    let fresh: BTreeMap<_, _> = fresh.iter().flatten().map(entry).collect();
+    // This is the usual case for a name that OpenFaaS owns.
+    if names.iter().all(|name| cached.entries().get(*name) == fresh.get(*name)) {
+        return Ok(cached.clone());
+    }
+    let kept =
+        cached.entries().clone().into_iter().filter(|(name, _)| !names.contains(&name.as_str()));
+    Ok(Arc::new(Catalog::new(kept.chain(fresh))))
 }
 
 async fn read_labels(shared: &Shared, name: &str) -> Result<Labels, ApiError> {

@@ -19,9 +19,12 @@ use std::{
 };
 
 use berth_api::names;
-use berth_cluster::{Attempt, webhooks::ca_bundle};
+use berth_cluster::{
+    Attempt,
+    webhooks::{any_hook, ca_bundle},
+};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, ResourceExt};
 use rustls::sign::CertifiedKey;
 use tokio::{sync::watch, task::JoinSet, time::sleep};
@@ -120,6 +123,7 @@ impl Keeper {
         if let Ok(material) = &stored {
             publish(&self.authority, Some(material.authority.clone()));
             self.serve(material, now);
+            self.introduce(material, now).await?;
         }
         match (&config.certificate, stored) {
             (Certificate::SelfIssued { lifetime }, Ok(material))
@@ -158,6 +162,30 @@ impl Keeper {
             serving.key = current.map(|material| material.key.clone());
             serving.has_been_trusted |= trusted;
         });
+    }
+
+    /// Adds a starting replica's CA to the bundle. The leader may be reading another Secret, as
+    /// while an upgrade changes which one is used, and that rollout waits for this replica.
+    async fn introduce(&self, stored: &Material, now: Timestamp) -> Result<(), String> {
+        let live = self.shared.webhooks.get(names::WEBHOOK_CONFIGURATION);
+        let Some(live) =
+            live.filter(|it| any_hook(it).is_some() && !self.serving.borrow().has_been_trusted)
+        else {
+            return Ok(());
+        };
+        let bundle = ByteString(trust::bundle(&stored.authority, true, ca_bundle(&live), now));
+        let mut hooks = live.webhooks.clone().unwrap_or_default();
+        for hook in &mut hooks {
+            hook.client_config.ca_bundle = Some(bundle.clone());
+        }
+        let (api, version) =
+            (Api::all(self.shared.client.clone()), live.resource_version().unwrap_or_default());
+        let written =
+            self.shared.metrics.wrote(Write::Webhooks, write::hooks(&api, &version, &hooks).await);
+        match written.to("add this replica's CA to the webhook configuration") {
+            Err(error) if !error.is_conflict() => Err(format!("{error}; retrying")),
+            _ => Ok(()),
+        }
     }
 
     async fn issue(

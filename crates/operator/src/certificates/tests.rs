@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{
     Rollover, SETTLE, is_due,
     material::{self, Material, SecretData, certificates},
-    trust::bundle,
+    trust::{Overlap, bundle},
 };
 
 const NAME: &str = "berth.berth-system.svc";
@@ -51,18 +51,32 @@ fn renewal_is_due_with_a_third_of_the_lifetime_left() {
 #[test]
 fn the_old_ca_stays_trusted_for_a_while_and_no_longer() {
     let (old, new) = (fresh(), fresh());
-    let during = bundle(&new.authority, Duration::ZERO, &old.authority, day(1));
-    assert!(old.verify(&during, NAME, day(1)).is_ok() && new.verify(&during, NAME, day(1)).is_ok());
-    assert_eq!(bundle(&new.authority, Duration::from_mins(1), &during, day(1)), during);
+    let (mut overlap, start) = (Overlap::default(), Instant::now());
+    let mut next = |current: &Material, published: &[u8], minute| {
+        let is_on =
+            overlap.is_on(&current.authority, published, start + Duration::from_mins(minute));
+        bundle(&current.authority, is_on, published, day(1))
+    };
+    let trusted = |bundle: &[u8]| [&old, &new].map(|it| it.verify(bundle, NAME, day(1)).is_ok());
 
-    let after = bundle(&new.authority, Duration::from_mins(5), &during, day(1));
-    assert!(old.verify(&after, NAME, day(1)).is_err() && new.verify(&after, NAME, day(1)).is_ok());
+    let at_rest = next(&old, &old.authority, 0);
+    let during = next(&new, &at_rest, 60);
+    assert_eq!(trusted(&during), [true, true]);
+    assert_eq!(
+        [next(&new, &during, 60), next(&new, &during, 64)],
+        [during.clone(), during.clone()]
+    );
+    let after = next(&new, &during, 65);
+    assert_eq!(trusted(&after), [false, true]);
+
+    // A replica with another Secret has added its own CA.
+    next(&new, &after, 65);
+    assert_eq!(trusted(&next(&new, &during, 120)), [true, true]);
 }
 
 #[test]
 fn the_bundle_stays_small_however_often_the_ca_changes() {
-    let published =
-        (0..10).fold(Vec::new(), |it, _| bundle(&fresh().authority, Duration::ZERO, &it, day(1)));
+    let published = (0..10).fold(Vec::new(), |it, _| bundle(&fresh().authority, true, &it, day(1)));
     assert_eq!(certificates(&published).len(), 3);
 }
 

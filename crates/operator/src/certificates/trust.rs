@@ -1,6 +1,6 @@
 //! The CA bundle for the webhook configuration.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use berth_cluster::webhooks::expiry;
 use jiff::Timestamp;
@@ -14,18 +14,25 @@ const OVERLAP: Duration = Duration::from_mins(5);
 /// Each hook repeats the bundle, so it must stay small however often the CA changes.
 const MAX_EARLIER: usize = 2;
 
-/// The current CA, followed for a while by those that the API server trusts already.
-pub(crate) fn bundle(
-    current: &[u8],
-    current_for: Duration,
-    published: &[u8],
-    now: Timestamp,
-) -> Vec<u8> {
+/// Times how long the CAs have been at rest, since earlier ones may go only after [`OVERLAP`].
+#[derive(Default)]
+pub(crate) struct Overlap(Option<(Vec<u8>, Vec<u8>, Instant)>);
+
+impl Overlap {
+    /// Whether the Secret's CA or the published bundle has changed lately.
+    pub(crate) fn is_on(&mut self, current: &[u8], published: &[u8], now: Instant) -> bool {
+        self.0.take_if(|(last, last_published, _)| last != current || last_published != published);
+        let (.., since) = self.0.get_or_insert_with(|| (current.to_vec(), published.to_vec(), now));
+        now - *since < OVERLAP
+    }
+}
+
+/// The current CA, followed during an overlap by those that the API server trusts already.
+pub(crate) fn bundle(current: &[u8], overlap: bool, published: &[u8], now: Timestamp) -> Vec<u8> {
     let current = certificates(current);
     let mut earlier = certificates(published);
-    earlier.retain(|it| {
-        current_for < OVERLAP && !current.contains(it) && expiry(it).is_some_and(|end| end > now)
-    });
+    earlier
+        .retain(|it| overlap && !current.contains(it) && expiry(it).is_some_and(|end| end > now));
     earlier.truncate(MAX_EARLIER);
     let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
     let encode =

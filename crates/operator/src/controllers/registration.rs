@@ -66,7 +66,7 @@ pub(super) async fn run(
 ) {
     let mut writer = Writer::default();
     let mut backoff = Backoff::up_to(Duration::from_secs(30));
-    let mut authority_since = Instant::now();
+    let mut overlap = trust::Overlap::default();
     loop {
         let current = authority.borrow_and_update().clone().unwrap_or_default();
         let Some(catalog) = shared.policy.catalog() else { return };
@@ -77,8 +77,8 @@ pub(super) async fn run(
         };
         let live = shared.webhooks.get(names::WEBHOOK_CONFIGURATION);
         let published = live.as_deref().map(ca_bundle).unwrap_or_default();
-        let bundle =
-            trust::bundle(&current, authority_since.elapsed(), published, Timestamp::now());
+        let overlap = overlap.is_on(&current, published, Instant::now());
+        let bundle = trust::bundle(&current, overlap, published, Timestamp::now());
 
         let wanted = webhooks(&registration.hooks, &shared.config, &bundle);
         let error = match writer.write(&shared, live.as_deref(), wanted).await {
@@ -100,7 +100,7 @@ pub(super) async fn run(
         }
         tokio::select! {
             () = changed(&mut shared.policy.catalog) => {}
-            () = changed(&mut authority) => authority_since = Instant::now(),
+            () = changed(&mut authority) => {}
             () = shared.webhooks.changed() => {}
             () = sleep(pause) => {}
         }
@@ -148,17 +148,7 @@ impl Writer {
         let api = Api::all(shared.client.clone());
         let name = names::WEBHOOK_CONFIGURATION;
         let written = match live.and_then(ResourceExt::resource_version) {
-            Some(version) => {
-                let patch = async {
-                    api.patch(
-                        name,
-                        &write::patch_params(),
-                        &write::set_member(&version, "webhooks", &hooks)?,
-                    )
-                    .await
-                };
-                patch.await
-            }
+            Some(version) => write::hooks(&api, &version, &hooks).await,
             // The chart's configuration must leave with its release, so it is never made again.
             None if !shared.config.is_outside_cluster() => return Err(Error::Missing),
             None => {

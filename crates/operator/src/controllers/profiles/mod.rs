@@ -96,21 +96,20 @@ async fn round(
     repairer.repair(shared, &mut survey).await;
 
     let now = Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default());
-    let surveyed = entries.iter().filter(|(name, entry)| {
-        outcome
-            .catalog
-            .entries()
-            .get(*name)
-            .is_some_and(|known| known.as_ref() == entry.profile.as_ref().ok())
-    });
+    let surveyed = entries
+        .iter()
+        .filter(|(name, entry)| outcome.catalog.entries().get(*name) == Some(&entry.profile));
     let statuses: Vec<_> = surveyed
         .map(|(name, entry)| {
             let observed = Observed {
                 generation: entry.generation,
-                profile: entry.profile.as_deref().ok(),
-                obstacle: match &entry.profile {
-                    Ok(profile) => obstacle(profile, shared, workloads, outcome),
-                    Err(problems) => Some(Obstacle::Invalid(problems.clone())),
+                profile: entry.profile.as_deref().filter(|_| entry.problems.is_none()),
+                obstacle: match (entry.problems.clone(), &entry.profile) {
+                    (Some(problems), Some(_)) => Some(Obstacle::InvalidAndRefusing(problems)),
+                    (Some(problems), None) => Some(Obstacle::Invalid(problems)),
+                    (None, profile) => {
+                        profile.as_ref().and_then(|it| obstacle(it, shared, workloads, outcome))
+                    }
                 },
                 tally: survey.tallies.remove(name).unwrap_or_default(),
             };

@@ -112,7 +112,9 @@ impl Snapshot {
             default_priority_classes: &self.default_priority_classes,
         };
         // A pod is not helped onto a node while some profile that it should have is out of reach.
-        let is_whole = selection.refusal.is_none() && selection.undecided.is_empty();
+        let is_whole = selection.refusal.is_none()
+            && selection.broken.is_empty()
+            && selection.undecided.is_empty();
         assess(&pod.shape, &selection.profiles, context, pod.waiting.is_some() && is_whole)
     }
 }
