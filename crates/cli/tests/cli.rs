@@ -122,34 +122,30 @@ fn every_built_in_workload_is_rendered_and_a_daemon_set_in_full() {
 }
 
 #[test]
-fn strings_that_yaml_would_read_as_something_else_stay_strings() {
-    let long = format!("{}  two spaces {}\n\ttab \n", "word ".repeat(30), "x".repeat(90));
-    let texts = [
-        "yes",
-        "No",
-        "on",
-        "y",
-        "~",
-        "null",
-        "",
-        "0755",
-        "0o7",
-        "1e3",
-        "1_000",
-        "12:30",
-        "0x1F",
-        "a: b",
-        " pad ",
-        "#x",
-        "2026-01-01",
-        &long,
-    ];
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {"app": "web"}}, "spec": {"args": texts}});
-    let rendered = render("--omit-profiles", &pod.to_string()).output();
+fn json_objects_in_a_row_and_null_labels_read_as_kubectl_reads_them() {
+    let pod = |name| {
+        format!(
+            "{:#}\n",
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": "web", "version": null}}, "spec": {}})
+        )
+    };
+    let items = render("-o json --omit-profiles", &(pod("a") + &pod("b"))).items();
     assert_eq!(
-        render("-o json --omit-profiles", &rendered).items()[0]["spec"]["args"],
-        json!(texts)
+        [&items[0], &items[1]].map(|it| &it["spec"]["nodeSelector"]["pool"]),
+        ["spot", "spot"]
     );
+    assert!(
+        render("", &(pod("a") + "{}")).errors(2).contains("app.yaml:13: not a Kubernetes object")
+    );
+}
+
+#[test]
+fn a_custom_workload_is_reported_as_not_checked() {
+    let rollout =
+        DEPLOYMENT.replace("apps/v1", "argoproj.io/v1alpha1").replace("Deployment", "Rollout");
+    let ran = render("--omit-profiles", &rollout);
+    assert_eq!(ran.stdout, rollout);
+    assert!(ran.stderr.starts_with("not checked: app.yaml:1: Rollout web: "), "{}", ran.stderr);
 }
 
 #[test]
@@ -199,6 +195,16 @@ spec:
 termination: {}
 ";
     assert_snapshot!(render("", profile).errors(2));
+}
+
+#[test]
+fn a_profile_with_a_misspelt_kind_or_group_is_not_passed_over() {
+    for (right, wrong) in
+        [("PlacementProfile", "placementprofiles"), ("berth.dev/v1alpha1", "Berth.dev/v1")]
+    {
+        let errors = render("", &PROFILE.replace(right, wrong)).errors(2);
+        assert!(errors.contains(&format!("must be {right}, not {wrong:?}")), "{errors}");
+    }
 }
 
 #[test]

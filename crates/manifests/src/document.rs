@@ -1,7 +1,7 @@
 //! YAML and JSON documents, and the Kubernetes objects in them.
 
 use berth_engine::field_path::{FieldPath, Problem, Step, decode};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use crate::{Diagnostic, position};
@@ -34,7 +34,7 @@ pub struct Object<'a> {
 pub fn parse(file: &str, text: &str) -> Result<Vec<Document>, Vec<Diagnostic>> {
     let mut documents = Vec::new();
     let mut errors = Vec::new();
-    for (offset, text) in split(text) {
+    for (offset, text) in split_json(text).unwrap_or_else(|| split_yaml(text)) {
         match parse_one(file, offset, text) {
             Ok(document) if document.value.is_null() => {}
             Ok(document) => documents.push(document),
@@ -44,8 +44,24 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Document>, Vec<Diagnostic>> {
     if errors.is_empty() { Ok(documents) } else { Err(errors) }
 }
 
+/// Cuts between JSON objects that follow one another, as jq prints them, if the text is only that.
+fn split_json(text: &str) -> Option<Vec<(usize, String)>> {
+    let (mut parts, mut lines) = (Vec::new(), 0);
+    let mut rest = Some(text).filter(|text| text.trim_start().starts_with('{'))?;
+    while !rest.trim().is_empty() {
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+        values.next()?.ok()?;
+        let (part, after) = rest.split_at_checked(values.byte_offset())?;
+        let object = part.trim_start();
+        lines += part.matches('\n').count();
+        parts.push((lines - object.matches('\n').count(), object.replace('\r', "") + "\n"));
+        rest = after;
+    }
+    Some(parts)
+}
+
 /// Cuts at `---` lines, as kubectl does, giving each part with the number of lines before it.
-fn split(text: &str) -> Vec<(usize, String)> {
+fn split_yaml(text: &str) -> Vec<(usize, String)> {
     let mut parts = Vec::new();
     let mut part = (0, String::new());
     for (index, line) in text.lines().enumerate() {
@@ -76,7 +92,10 @@ pub(crate) fn options() -> serde_saphyr::Options {
 }
 
 fn parse_one(file: &str, offset: usize, text: String) -> Result<Document, Diagnostic> {
-    let value = serde_saphyr::from_str_with_options(&text, options()).map_err(|error| {
+    // JSON allows characters in a string that YAML does not, so it gets its own parser first.
+    let parsed = serde_json::from_str(&text)
+        .or_else(|_| serde_saphyr::from_str_with_options(&text, options()));
+    let value = parsed.map_err(|error| {
         let line = error.location().and_then(|it| usize::try_from(it.line()).ok()).unwrap_or(1);
         let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         let cause = if source.contains("{{") {
@@ -104,7 +123,11 @@ fn parse_one(file: &str, offset: usize, text: String) -> Result<Document, Diagno
 
 /// Writes a value as a YAML document, without a leading `---`.
 pub fn to_yaml(value: &impl Serialize) -> Result<String, serde_saphyr::SerializeError> {
-    serde_saphyr::to_string(value)
+    // Kubernetes' parser rejects some block scalars that are valid YAML, such as one led by a tab.
+    serde_saphyr::to_string_with_options(
+        value,
+        serde_saphyr::ser_options! { prefer_block_scalars: false },
+    )
 }
 
 impl Document {

@@ -14,7 +14,10 @@ use berth_engine::{
 };
 use serde_json::Value;
 
-use crate::{Diagnostic, Document, Object, workload::template_path};
+use crate::{
+    Diagnostic, Document, Object,
+    workload::{seems_to_make_pods, template_path},
+};
 
 /// The outcome of [`render`].
 #[derive(Debug, Default)]
@@ -65,9 +68,14 @@ impl RenderedObject<'_> {
     }
 }
 
-/// Whether an object is a PlacementProfile.
+const PROFILE: &str = "PlacementProfile";
+
+/// Whether an object is meant as a PlacementProfile. A near miss counts, and is then reported.
 pub fn is_profile(object: &Object) -> bool {
-    (object.group(), object.kind) == ("berth.dev", "PlacementProfile")
+    let is_near = |text: &str, name: &str| {
+        strsim::damerau_levenshtein(&text.to_lowercase(), &name.to_lowercase()) <= 2
+    };
+    is_near(object.kind, PROFILE) && is_near(object.group(), "berth.dev")
 }
 
 /// Applies profiles as the webhook would. Objects without a namespace are in `default_namespace`.
@@ -149,7 +157,14 @@ impl Cluster {
         default_namespace: &str,
         report: &mut Rendered,
     ) -> Result<Option<Value>, Diagnostic> {
-        let Some(at) = template_path(object) else { return Ok(None) };
+        let Some(at) = template_path(object) else {
+            if seems_to_make_pods(object) {
+                let message =
+                    "only built-in workloads are rendered; the webhook would see this one's pods";
+                report.not_checked.push(object.say(&FieldPath::default(), message));
+            }
+            return Ok(None);
+        };
         let name = object.value["metadata"]["namespace"].as_str().filter(|name| !name.is_empty());
         let name = name.unwrap_or(default_namespace);
         let namespace = Namespace { name, labels: self.namespaces.get(name) };
@@ -199,10 +214,14 @@ fn read_profile(object: &Object) -> Result<Profile, Vec<Diagnostic>> {
             )
         })
         .collect();
-    if object.api_version != API_VERSION {
-        errors.push(
-            object.say(&root.key("apiVersion"), format_args!("apiVersion must be {API_VERSION}")),
-        );
+    for (key, written, right) in
+        [("apiVersion", object.api_version, API_VERSION), ("kind", object.kind, PROFILE)]
+    {
+        if written != right {
+            errors.push(
+                object.say(&root.key(key), format_args!("{key}: must be {right}, not {written:?}")),
+            );
+        }
     }
     match Profile::from_json(object.name(), &object.value["spec"]) {
         Ok(profile) if errors.is_empty() => return Ok(profile),

@@ -17,3 +17,9 @@ pub(crate) fn template_path(object: &Object) -> Option<FieldPath> {
     };
     Some(keys.iter().map(|&key| Step::Key(key.to_owned())).collect())
 }
+
+/// Whether an object of some other kind looks like a workload.
+pub(crate) fn seems_to_make_pods(object: &Object) -> bool {
+    object.value.pointer("/spec/template/spec/containers").is_some()
+        || (object.group(), object.kind) == ("openfaas.com", "Function")
+}

@@ -38,7 +38,11 @@ pub(super) async fn examine(client: &Client, probe_namespace: Option<&str>) -> V
         // Someone who may only create pods can still have the proof.
         Err(error) => {
             checks.push(Check::not_checked("registration", &error));
-            checks.push(probe::check(client, None, probe_namespace).await);
+            let unknown = |name| {
+                Check::new(name, Status::NotChecked, "that is found through the registration")
+            };
+            checks.extend(["replicas", "leader", "certificate"].map(unknown));
+            checks.push(probe::check(client, None, probe_namespace, false).await);
         }
     }
     checks.push(profiles(client).await);
@@ -69,11 +73,19 @@ async fn installed(
     }
     checks.push(leader(client, service.map_or(names::DEFAULT_NAMESPACE, |it| &it.namespace)).await);
     checks.push(certificate(ca_bundle(configuration)));
-    checks.push(probe::check(client, Some(configuration), probe_namespace).await);
+    let is_down = checks.iter().any(|it| it.name == "replicas" && it.status == Status::Failed);
+    let mut probe = probe::check(client, Some(configuration), probe_namespace, is_down).await;
+    if probe.status == Status::Failed && strict > 0 {
+        probe = probe.advise(format_args!(
+            "Meanwhile pods of Fail profiles are refused. To admit them unchanged: kubectl delete mutatingwebhookconfiguration {}",
+            names::WEBHOOK_CONFIGURATION
+        ));
+    }
+    checks.push(probe);
     checks
 }
 
-pub(super) fn see_pods(namespace: &str) -> String {
+fn see_pods(namespace: &str) -> String {
     format!("See why: kubectl -n {namespace} get pods, then describe or logs")
 }
 
@@ -191,7 +203,7 @@ async fn profiles(client: &Client) -> Check {
         return Check::new(
             "profiles",
             Status::Passed,
-            format_args!("{} ready, with {stale} stale pod(s)", all.len()),
+            format_args!("{} last reported ready, with {stale} stale pod(s)", all.len()),
         );
     }
     let check = Check::new(

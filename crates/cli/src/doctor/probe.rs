@@ -20,7 +20,7 @@ use kube::{
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Check, Status, installation::see_pods};
+use super::{Check, Status};
 
 pub(super) const NAME: &str = "webhook";
 
@@ -31,6 +31,7 @@ pub(super) async fn check(
     client: &Client,
     configuration: Option<&MutatingWebhookConfiguration>,
     asked: Option<&str>,
+    is_down: bool,
 ) -> Check {
     let is_open = |name: &&str| !configuration.is_some_and(|it| excludes(it, name));
     let usual = [client.default_namespace(), "default", "kube-public"];
@@ -70,6 +71,7 @@ pub(super) async fn check(
     };
     let check = Check::new(NAME, Status::Failed, message);
     let advice = match configuration.and_then(any_hook) {
+        Some(_) if is_down => return check.advise("No replica is ready, so start there"),
         Some(hook) => diagnose(client, hook, took).await,
         None => vec!["Ask a cluster administrator to run berth doctor".to_owned()],
     };
@@ -153,9 +155,6 @@ async fn through_proxy(client: &Client, service: &ServiceReference) -> Vec<Strin
             "The API server can connect to Berth, so it probably rejects the certificate. It must be for \
              {name}.{namespace}.svc, and the machines' clocks must agree. The operator's log says more"
         )],
-        Ok(Err(error)) if error.detail().contains("no endpoints") => {
-            vec![format!("No pod is ready. {}", see_pods(namespace))]
-        }
         Ok(Err(error)) => vec![error.to_string(), FIREWALL.to_owned(), OVERLAY.to_owned()],
         Err(_) => vec![FIREWALL.to_owned(), OVERLAY.to_owned()],
     }

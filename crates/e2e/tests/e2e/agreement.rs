@@ -78,6 +78,47 @@ fn render_and_the_webhook_agree() {
     }
 }
 
+#[test]
+fn kubectl_reads_every_rendered_string_as_it_was_written() {
+    let world = World::shared("strings");
+    let text = "[-+0-9a-fxoyn_.:~#'\"|>!&*=<% \t\n\r\u{85}\u{a0}\u{2028}\u{feff}\u{7f}é]{0,6}";
+    let mut texts = vec(text, 3000).new_tree(&mut generate::runner(1)).unwrap().current();
+    texts.extend(
+        [
+            "yes",
+            "No",
+            "OFF",
+            "null",
+            "0755",
+            "1_000",
+            "12:30",
+            "2026-01-01",
+            ".inf",
+            "\tone\n\ttwo",
+        ]
+        .map(String::from),
+    );
+    texts.push(format!("{}  {}\n", "word ".repeat(40), "x".repeat(90)));
+    let mut pod = crate::world::pod("strings", "app", "");
+    pod["spec"]["containers"][0]["args"] = json!(texts);
+    let profile = crate::world::profile("strings", "strings", "schedulerName: other");
+
+    let folder = world.folder();
+    std::fs::write(folder.join("strings.json"), format!("{profile}\n{pod}")).unwrap();
+    let rendered = Command::new(berth())
+        .args(["render", "--omit-profiles", "-f", "strings.json"])
+        .current_dir(folder)
+        .text()
+        .unwrap();
+    let read =
+        world.kubectl_command("create --dry-run=server -o json -f -").feed(&rendered).unwrap();
+    let read: Value = serde_json::from_str(&read).unwrap();
+    assert_eq!(read["spec"]["schedulerName"], "other");
+    for (index, written) in texts.iter().enumerate() {
+        assert_eq!(read["spec"]["containers"][0]["args"][index], *written);
+    }
+}
+
 /// The pods that the API server would create, by name, and its errors for the rest.
 fn create_all(
     world: &World,

@@ -35,7 +35,7 @@ fn await_certificates(operator: &Operator, count: usize) -> Result<()> {
 }
 
 /// Writes a Secret as cert-manager does.
-fn store(world: &World, name: &str, authority: &Authority, issued: &Issued) {
+pub(crate) fn store(world: &World, name: &str, authority: &Authority, issued: &Issued) {
     let encode = |path| BASE64_STANDARD.encode(fs::read(path).unwrap());
     world.put(&json!({
         "apiVersion": "v1",

@@ -60,7 +60,7 @@ fn the_doctor_proves_a_working_webhook_and_says_what_to_check_otherwise() {
     );
     assert_says(doctor(&world, "--context absent"), 2, &["cannot tell which cluster"]);
 
-    world.put(&profile("default", "broken", "dnsConfig: {nameservers: [x]}"));
+    world.put(&profile("default", "broken", "dnsConfig: {searches: [a b]}"));
     world.await_reason("broken", "Invalid");
     assert_says(
         doctor(&world, ""),

@@ -12,12 +12,13 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use xtask::{
     build,
-    cluster::{Cluster, EXTERNAL_KUBECONFIG, Kubelets},
+    cluster::{Authority, Cluster, EXTERNAL_KUBECONFIG, Kubelets},
     command::{Run, eventually},
     image, install, story,
 };
 
 use crate::{
+    certificates::store,
     doctor::{assert_says, doctor},
     world::{World, assert_contains, items, pod, profile, stamp},
 };
@@ -128,7 +129,7 @@ fn a_pending_function_starts_on_its_tainted_node_and_uninstalling_leaves_no_webh
     world.put_profile(&profile("openfaas-fn", "strict", "failurePolicy: Fail"));
     world.helm("uninstall berth -n berth-system --wait").unwrap().text().unwrap();
     world.until("pods -n berth-system", |list| items(&list["items"]).is_empty());
-    let left = world.run("get mutatingwebhookconfigurations,validatingwebhookconfigurations,secrets -n berth-system -o name");
+    let left = world.run("get mutatingwebhookconfigurations,validatingwebhookconfigurations,secrets,leases -n berth-system -o name");
     assert!(!left.contains("berth"), "{left}");
     assert_eq!(stamp(&world.dry_run(&pod("openfaas-fn", "app", "")).object()), "");
     assert_eq!(
@@ -198,8 +199,19 @@ fn a_fail_profile_refuses_pods_only_while_no_replica_runs() {
             lease["spec"]["holderIdentity"].is_string()
         });
         world.assert_nothing_was_forbidden();
-        install::chart(&world, "--set log.level=debug")?;
-        world.until("pods -n berth-system", |list| items(&list["items"]).len() == 2);
+
+        // Each of these rollouts mixes replicas that have different CAs.
+        let authority = Authority::new(world.folder(), "their-ca")?;
+        store(
+            &world,
+            "theirs",
+            &authority,
+            &authority.server("theirs", &["berth.berth-system.svc"])?,
+        );
+        for values in ["--set certificate.existingSecret=theirs", "--reset-values"] {
+            install::chart(&world, values)?;
+            world.until("pods -n berth-system", |list| items(&list["items"]).len() == 2);
+        }
         Ok(())
     });
 
@@ -214,7 +226,11 @@ fn a_fail_profile_refuses_pods_only_while_no_replica_runs() {
     for namespace in ["default", "kube-system"] {
         assert_eq!(stamp(&world.dry_run(&pod(namespace, "app", "")).object()), "");
     }
-    assert_says(doctor(&world, ""), 1, &["has no ready pod", "FAIL leader", "FAIL webhook"]);
+    assert_says(
+        doctor(&world, ""),
+        1,
+        &["has no ready pod", "FAIL leader", "start there", "Fail profiles are refused"],
+    );
 
     // Pods that are ready but cannot be reached are what a firewall looks like.
     misdirect("9");

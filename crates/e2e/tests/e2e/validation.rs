@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::json;
 use xtask::command::Run;
 
+use crate::scheduling::daemon_set;
 use crate::world::{Printed, World, assert_contains, berth, pod, profile, stamp};
 
 const NODES: &str =
@@ -72,6 +73,16 @@ fn an_invalid_profile_is_refused_with_the_name_of_the_field() {
             "seccompProfile.localhostProfile",
         ),
         ("resources: {limits: {memory: 1gb}}", "spec.resources.limits.memory"),
+        ("resources: {limits: {memroy: 1Gi}}", "spec.resources.limits"),
+        ("resources: {requests: {cpu: 2}, limits: {cpu: 1500m}}", "spec.resources.requests"),
+        ("termination: {preStopDelay: 3601}", "spec.termination.preStopDelay"),
+        ("dnsConfig: {nameservers: [dns.test]}", "spec.dnsConfig.nameservers[0]"),
+        (
+            &format!(
+                "{SPREAD}, maxSkew: 1}}, {{topologyKey: zone, whenUnsatisfiable: ScheduleAnyway, maxSkew: 2}}]"
+            ),
+            "spec.topologySpreadConstraints",
+        ),
     ] {
         let profile = profile("invalid", "invalid", spec);
         assert_contains(world.dry_run(&profile).refusal(), field);
@@ -99,13 +110,16 @@ fn every_way_to_write_a_duration_or_an_unset_field_is_accepted() {
 fn a_profile_that_is_broken_all_the_same_says_so_and_disturbs_no_other() {
     let world = World::shared("broken");
     let beyond_the_schema =
-        "resources: {requests: {cpu: 2}, limits: {cpu: 1}}, dnsConfig: {nameservers: [dns.test]}";
+        "resources: {requests: {example.com/gpu: 1}}, dnsConfig: {searches: [a b]}";
     world.put(&profile("broken", "broken", beyond_the_schema));
     world.put_profile(&profile("broken", "broken-neighbour", "schedulerName: other"));
 
     let message = world.await_reason("broken", "Invalid");
-    assert_contains(&message, "spec.resources.requests.cpu: must not be above its limit");
-    assert_contains(&message, "spec.dnsConfig.nameservers[0]: must be an IP address");
+    assert_contains(
+        &message,
+        r#"spec.resources.requests["example.com/gpu"]: needs an equal limit"#,
+    );
+    assert_contains(&message, "spec.dnsConfig.searches[0]: must be a domain");
     assert_eq!(world.await_event("broken", "Invalid"), message);
     let admitted = world.dry_run(&pod("broken", "app", "")).object();
     assert!(stamp(&admitted).starts_with("broken-neighbour@") && !stamp(&admitted).contains(','));
@@ -115,6 +129,16 @@ fn a_profile_that_is_broken_all_the_same_says_so_and_disturbs_no_other() {
             .refusal(),
         "is invalid",
     );
+
+    // Its owner can ask that pods never run without it, which never holds for a node agent.
+    world.put(&profile("broken", "broken", &format!("{beyond_the_schema}, failurePolicy: Fail")));
+    assert_contains(&world.await_reason("broken", "Invalid"), "new pods are refused");
+    assert_contains(
+        world.dry_run(&pod("broken", "app", "")).refusal(),
+        "broken has failurePolicy Fail and is invalid",
+    );
+    world.put(&daemon_set("broken"));
+    world.await_counts("broken-neighbour", 2, 0);
 
     world.put_profile(&profile("broken", "broken", ""));
 }
