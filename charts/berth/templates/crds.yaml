@@ -782,6 +782,9 @@ spec:
                         type: array
                     type: object
                 type: object
+              allowOtherNodes:
+                description: Makes the pools a preference, so that the pod may run outside them too.
+                type: boolean
               dnsConfig:
                 description: DNS settings, merged field by field.
                 properties:
@@ -1082,6 +1085,15 @@ spec:
                     - message: every key must be a label key, such as pool or example.com/pool
                       rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
+              pools:
+                description: PlacementPools, the most preferred first. The pod tolerates their taints and must run in one.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: set
               precedence:
                 default: Pod
                 description: Whose value stands when the pod and the profile both set a single-valued field.
@@ -1351,6 +1363,9 @@ spec:
             - fieldPath: .dnsPolicy
               message: None needs at least one entry in dnsConfig.nameservers
               rule: "!has(self.dnsPolicy) || self.dnsPolicy != 'None' || has(self.dnsConfig) && has(self.dnsConfig.nameservers) && size(self.dnsConfig.nameservers) > 0"
+            - fieldPath: .allowOtherNodes
+              message: needs pools
+              rule: "!has(self.allowOtherNodes) || !self.allowOtherNodes || has(self.pools) && size(self.pools) > 0"
           status:
             description: What Berth last observed.
             nullable: true
@@ -1462,6 +1477,578 @@ spec:
         - spec
         title: PlacementProfile
         type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: placementpools.berth.dev
+spec:
+  group: berth.dev
+  names:
+    categories:
+    - berth
+    kind: PlacementPool
+    plural: placementpools
+    singular: placementpool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.nodes.matched
+      name: Nodes
+      type: integer
+    - jsonPath: .status.nodes.inSync
+      name: In sync
+      type: integer
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A PlacementPool sets a group of nodes aside, with taints and labels that Berth keeps in place.
+        properties:
+          spec:
+            description: Which nodes are in the pool, what they get, and who may use them.
+            properties:
+              access:
+                description: Who may run on the pool. When absent, anyone who tolerates its taints may.
+                nullable: true
+                properties:
+                  daemonSets:
+                    default: Allow
+                    description: Whether DaemonSets of other namespaces may too.
+                    enum:
+                    - Allow
+                    - Deny
+                    type: string
+                  failurePolicy:
+                    default: Ignore
+                    description: What happens while Berth is down to outside pods that could reach the pool.
+                    enum:
+                    - Ignore
+                    - Fail
+                    type: string
+                  namespaceSelector:
+                    description: The namespaces whose pods may.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                        items:
+                          description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .values
+                            message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                            rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          type: string
+                        description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: every key must be a label key, such as pool or example.com/pool
+                          rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                required:
+                - namespaceSelector
+                type: object
+              allowNoExecuteEviction:
+                default: false
+                description: Must be true before Berth adds a NoExecute taint to a node where that would evict a pod.
+                type: boolean
+              deletionPolicy:
+                default: Retain
+                description: Revert undoes Berth's changes when the pool is deleted, and on a node that leaves it.
+                enum:
+                - Retain
+                - Revert
+                type: string
+              labels:
+                additionalProperties:
+                  maxLength: 63
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                  type: string
+                description: Labels for the nodes.
+                maxProperties: 64
+                type: object
+                x-kubernetes-validations:
+                - message: a control-plane role, a node-restriction label, or one that Kubernetes or an autoscaler sets cannot be given by a pool
+                  rule: self.all(key, !(key in ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]) && !["kubernetes.io/", "beta.kubernetes.io/", "node.kubernetes.io/", "topology.kubernetes.io/", "karpenter.sh/"].exists(it, key.startsWith(it)) && !["node-restriction.kubernetes.io/"].exists(it, key.contains(it)))
+                - message: every key must be a label key, such as pool or example.com/pool
+                  rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+              mode:
+                default: Manage
+                description: Manage changes the nodes. Observe only reports how they differ.
+                enum:
+                - Manage
+                - Observe
+                type: string
+              selector:
+                description: The pool's nodes. It must not be empty, and labels that Berth added do not count.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                    items:
+                      description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                        rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: every key must be a label key, such as pool or example.com/pool
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+                x-kubernetes-validations:
+                - message: must not be empty, or the pool would take every node
+                  rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0
+              taints:
+                description: Taints for the nodes. A joining node has them from the start.
+                items:
+                  description: A taint.
+                  properties:
+                    effect:
+                      description: What it does to pods that do not tolerate it.
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: Its key. Those that Kubernetes or an autoscaler owns are refused.
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: belongs to Kubernetes or an autoscaler; choose another key, or use ClusterPlacement for the control plane
+                        rule: "!(self in [\"node-role.kubernetes.io/control-plane\", \"node-role.kubernetes.io/master\", \"ToBeDeletedByClusterAutoscaler\", \"DeletionCandidateOfClusterAutoscaler\"]) && ![\"node.kubernetes.io/\", \"node.cloudprovider.kubernetes.io/\", \"node.cluster.x-k8s.io/\", \"karpenter.sh/\"].exists(it, self.startsWith(it)) && ![\"cluster-autoscaler.kubernetes.io/\"].exists(it, self.contains(it))"
+                    value:
+                      description: Its value.
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - key
+                - effect
+                x-kubernetes-list-type: map
+            required:
+            - selector
+            type: object
+          status:
+            description: What Berth last observed.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready is true when every node is as the pool says. Conflict is true when one cannot be.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodes:
+                description: The nodes that the selector matches.
+                nullable: true
+                properties:
+                  inSync:
+                    description: Those that are as the resource says.
+                    format: int64
+                    type: integer
+                  matched:
+                    description: All of them.
+                    format: int64
+                    type: integer
+                required:
+                - inSync
+                - matched
+                type: object
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              owned:
+                description: The taints and labels that the pool may have put on nodes. Berth removes no others.
+                items:
+                  type: string
+                type: array
+              problems:
+                description: Up to ten nodes that are not as the pool says.
+                items:
+                  description: What stands in the way on one node.
+                  properties:
+                    message:
+                      description: What is wrong, and what to do.
+                      type: string
+                    node:
+                      description: The node's name.
+                      type: string
+                    reason:
+                      description: The kind of problem, in one word.
+                      type: string
+                  required:
+                  - message
+                  - node
+                  - reason
+                  type: object
+                type: array
+              wouldEvict:
+                description: Up to twenty pods, as namespace/name, that a withheld NoExecute taint would evict.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: PlacementPool
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: clusterplacements.berth.dev
+spec:
+  group: berth.dev
+  names:
+    categories:
+    - berth
+    kind: ClusterPlacement
+    plural: clusterplacements
+    singular: clusterplacement
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.controlPlane
+      name: Control plane
+      type: string
+    - jsonPath: .status.workers
+      name: Workers
+      type: integer
+    - jsonPath: .spec.pinnedPods.action
+      name: Pinned pods
+      type: string
+    - jsonPath: .spec.paused
+      name: Paused
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The ClusterPlacement named cluster opens the control plane to workloads, and guards against pinned pods.
+        properties:
+          spec:
+            description: Settings for the whole cluster.
+            properties:
+              controlPlane:
+                description: Whether workloads run on control-plane nodes.
+                nullable: true
+                properties:
+                  schedulable:
+                    description: When control-plane nodes take workloads. When absent, they stay as they are.
+                    enum:
+                    - Always
+                    - Never
+                    - WhenNoWorkers
+                    nullable: true
+                    type: string
+                type: object
+              paused:
+                default: false
+                description: Stops the controllers from writing anything but status. Admission goes on.
+                type: boolean
+              pinnedPods:
+                description: What happens to a new pod whose nodeName takes it past a taint or a cordon.
+                nullable: true
+                properties:
+                  action:
+                    description: Warn admits the pod, Deny refuses it, and UseScheduler makes it wait for its node like any other.
+                    enum:
+                    - Warn
+                    - Deny
+                    - UseScheduler
+                    nullable: true
+                    type: string
+                  namespaceSelector:
+                    description: The namespaces to check. By default, all that Berth is not kept out of.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                        items:
+                          description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .values
+                            message: must be empty with Exists and DoesNotExist, and must not be with any other operator
+                            rule: (self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          type: string
+                        description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: every key must be a label key, such as pool or example.com/pool
+                          rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                type: object
+            type: object
+          status:
+            description: What Berth last observed.
+            nullable: true
+            properties:
+              conditions:
+                description: "Ready is true when the settings are in force. NothingSchedulable is true when the control\nplane is closed and there is no worker."
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              controlPlane:
+                description: Whether the control plane is taking workloads.
+                enum:
+                - Open
+                - Closed
+                nullable: true
+                type: string
+              nodes:
+                description: The control-plane nodes.
+                nullable: true
+                properties:
+                  inSync:
+                    description: Those that are as the resource says.
+                    format: int64
+                    type: integer
+                  matched:
+                    description: All of them.
+                    format: int64
+                    type: integer
+                required:
+                - inSync
+                - matched
+                type: object
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              owned:
+                description: The taints and labels that Berth may have changed on control-plane nodes. It undoes no others.
+                items:
+                  type: string
+                type: array
+              problems:
+                description: Up to ten things that stand in the way on control-plane nodes.
+                items:
+                  description: What stands in the way on one node.
+                  properties:
+                    message:
+                      description: What is wrong, and what to do.
+                      type: string
+                    node:
+                      description: The node's name.
+                      type: string
+                    reason:
+                      description: The kind of problem, in one word.
+                      type: string
+                  required:
+                  - message
+                  - node
+                  - reason
+                  type: object
+                type: array
+              workers:
+                description: How many other nodes are open to any pod, Ready or not.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ClusterPlacement
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be cluster, since there is only one
+          rule: self.metadata.name == 'cluster'
     served: true
     storage: true
     subresources:

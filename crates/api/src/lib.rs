@@ -1,12 +1,17 @@
 //! Berth's resources, each defined once, and the names that it puts on other objects.
 
+pub mod cluster;
 mod duration;
 pub mod names;
+pub mod pool;
 pub mod profile;
 mod schema;
 
+pub use cluster::ClusterPlacement;
 pub use duration::{Duration, InvalidDuration};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+pub use pool::PlacementPool;
 pub use profile::PlacementProfile;
 pub use schema::limits;
 
@@ -15,5 +20,9 @@ pub const API_VERSION: &str = "berth.dev/v1alpha1";
 
 /// The definitions of all of Berth's resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![profile::crd()]
+    vec![PlacementProfile::crd(), PlacementPool::crd(), ClusterPlacement::crd()]
+}
+
+fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -18,7 +18,16 @@ pub const PROBE_ANSWER: &str = "probe answered by ";
 /// The namespace that Berth uses unless it is installed in another.
 pub const DEFAULT_NAMESPACE: &str = "berth-system";
 
-/// The `MutatingWebhookConfiguration`.
+/// Node annotation that Berth writes: what each resource added to the node or removed from it.
+pub const RECORD_ANNOTATION: &str = "berth.dev/owned";
+
+/// Holds a pool with `deletionPolicy: Revert` until its nodes have been restored.
+pub const REVERT_FINALIZER: &str = "berth.dev/revert";
+
+/// The one ClusterPlacement.
+pub const CLUSTER_PLACEMENT: &str = "cluster";
+
+/// The mutating and the validating webhook configuration.
 pub const WEBHOOK_CONFIGURATION: &str = "berth";
 
 /// The Service in front of the webhook.

@@ -10,22 +10,16 @@ use k8s_openapi::{
     api::core::v1::{
         Affinity, PodDNSConfig, PodSecurityContext, Toleration, TopologySpreadConstraint,
     },
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::{
         api::resource::Quantity,
         apis::meta::v1::{Condition, LabelSelector},
     },
 };
-use kube::{CustomResource, CustomResourceExt};
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, schema};
-
-/// The definition of PlacementProfile.
-pub fn crd() -> CustomResourceDefinition {
-    PlacementProfile::crd()
-}
+use crate::{Duration, is_unset, schema};
 
 /// Which pods the profile applies to, and what it gives them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -82,6 +76,14 @@ pub struct Settings {
     /// Whose value stands when the pod and the profile both set a single-valued field.
     #[serde(default)]
     pub precedence: Precedence,
+
+    /// PlacementPools, the most preferred first. The pod tolerates their taints and must run in one.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub pools: Vec<String>,
+
+    /// Makes the pools a preference, so that the pod may run outside them too.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub allow_other_nodes: bool,
 
     /// Tolerations, added unless the pod has an equivalent one.
     #[serde(default, skip_serializing_if = "is_unset")]
@@ -263,8 +265,4 @@ pub struct DaemonSetPatch {
 
 fn default_max_grace_period() -> Duration {
     Duration::from_secs(3600)
-}
-
-fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

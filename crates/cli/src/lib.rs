@@ -1,5 +1,6 @@
 //! The `berth` command: its arguments, and how results are shown.
 
+mod cleanup;
 mod crds;
 mod doctor;
 mod operator;
@@ -30,6 +31,7 @@ enum Command {
     #[command(after_help = "Example:\n  berth crds | kubectl apply --server-side -f -")]
     Crds,
     Doctor(doctor::Doctor),
+    Cleanup(cleanup::Cleanup),
     Operator(operator::Operator),
 }
 
@@ -72,6 +74,7 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
         Command::Render(render) => render.run(),
         Command::Crds => crds::run(),
         Command::Doctor(doctor) => block_on(doctor.run()),
+        Command::Cleanup(cleanup) => block_on(cleanup.run()),
         Command::Operator(operator) => block_on(operator.run()),
     };
     let outcome = result.unwrap_or_else(|failure| {
@@ -91,7 +94,7 @@ fn block_on(command: impl Future<Output = Result<Outcome, Failure>>) -> Result<O
 
 /// Accepts the name of a namespace.
 fn namespace_name(name: &str) -> Result<String, &'static str> {
-    if berth_engine::profile::is_namespace_name(name) {
+    if berth_engine::spec::is_namespace_name(name) {
         Ok(name.to_owned())
     } else {
         Err("must be up to 63 lower-case letters, digits and '-'")

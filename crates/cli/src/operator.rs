@@ -135,7 +135,7 @@ fn lifetime(text: &str) -> Result<Duration, String> {
 }
 
 fn secret_name(name: &str) -> Result<String, &'static str> {
-    berth_engine::profile::is_object_name(name)
+    berth_engine::spec::is_object_name(name)
         .then(|| name.to_owned())
         .ok_or("must be a Secret's name")
 }

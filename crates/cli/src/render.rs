@@ -4,8 +4,8 @@ use std::{fmt::Write, path::PathBuf};
 
 use anstyle::Style;
 use berth_manifests::{
-    Diagnostic, read,
-    render::{Rendered, RenderedObject, is_profile, render},
+    Diagnostic, Kind, berth_kind, read,
+    render::{Rendered, RenderedObject, render},
     to_yaml,
 };
 use clap::{Args, ValueEnum};
@@ -38,7 +38,7 @@ pub(crate) struct Render {
     #[arg(long, conflicts_with = "output")]
     diff: bool,
 
-    /// Leave the profiles themselves out, for a cluster without Berth
+    /// Leave the profiles and Berth's other resources out, for a cluster without Berth
     #[arg(long)]
     omit_profiles: bool,
 
@@ -68,7 +68,7 @@ impl Render {
             Ok(rendered) => rendered,
             Err(errors) => return fail(&errors, Outcome::CouldNotRun),
         };
-        if !objects(&rendered).any(|object| is_profile(&object.source)) {
+        if !objects(&rendered).any(|object| berth_kind(&object.source) == Some(Kind::Profile)) {
             output::warning("the files hold no PlacementProfile; add one with -f");
         }
         rendered.warnings.iter().for_each(output::warning);
@@ -86,7 +86,7 @@ impl Render {
     }
 
     fn keeps(&self, object: &RenderedObject) -> bool {
-        !(self.omit_profiles && is_profile(&object.source))
+        !(self.omit_profiles && berth_kind(&object.source).is_some())
     }
 
     fn yaml(&self, rendered: &Rendered) -> Result<String, Failure> {

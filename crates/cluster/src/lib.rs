@@ -2,9 +2,11 @@
 
 mod connect;
 mod error;
-mod profiles;
+pub mod nodes;
+mod stored;
 pub mod webhooks;
+pub mod write;
 
 pub use connect::{ConnectError, Connection};
 pub use error::{ApiError, Attempt};
-pub use profiles::StoredProfile;
+pub use stored::{Stored, StoredCluster, StoredPool, StoredProfile};

@@ -2,6 +2,7 @@
 
 use crate::{
     Catalog, Profile,
+    access::{self, Fence},
     catalog::Namespace,
     finding::{Refusal, Warning},
     merge::{Binding, Context, merge},
@@ -17,28 +18,44 @@ pub struct Admission<'a> {
     pub undecided: Vec<&'a Profile>,
     /// What its owner should know.
     pub warnings: Vec<Warning>,
+    /// The pools that it was kept off.
+    pub fences: Vec<Fence>,
     /// The pod as it should be created, or why it should not be.
     pub outcome: Result<Pod, Box<Refusal>>,
 }
 
-/// Finds a pod's profiles and applies them.
+impl Admission<'_> {
+    /// The fences and the warnings, as text.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        self.fences.iter().map(Fence::to_string).chain(self.warnings.iter().map(Warning::to_string))
+    }
+}
+
+/// Finds a pod's profiles, applies them, and keeps the pod off pools that are closed to it.
 pub fn admit<'a>(
     catalog: &'a Catalog,
     pod: &Pod,
     namespace: Namespace,
     context: Context,
 ) -> Admission<'a> {
-    let selection = catalog.select(pod, namespace);
-    let mut warnings = selection.warnings;
+    let selection = catalog.select(pod, namespace, context.binding);
+    let (mut warnings, mut fences) = (selection.warnings, Vec::new());
     // Nothing fails closed for a node agent, which the cluster may need in order to recover.
-    let broken = selection.broken.first().filter(|_| context.binding != Binding::DaemonSet);
-    let outcome = match selection.refusal.or(broken.map(|it| Refusal::Broken(it.name().to_owned())))
-    {
+    let blocked =
+        selection.blocked.into_iter().next().filter(|_| context.binding != Binding::DaemonSet);
+    let outcome = match selection.refusal.or(blocked) {
         Some(refusal) => Err(refusal.into()),
-        None => merge(pod, &selection.profiles, context).map(|merged| {
+        None => merge(pod, &selection.profiles, context).map(|mut merged| {
             warnings.extend(merged.warnings);
+            fences = access::fence(&mut merged.pod, catalog.policies(), namespace, context.binding);
             merged.pod
         }),
     };
-    Admission { profiles: selection.profiles, undecided: selection.undecided, warnings, outcome }
+    Admission {
+        profiles: selection.profiles,
+        undecided: selection.undecided,
+        warnings,
+        fences,
+        outcome,
+    }
 }

@@ -1,4 +1,4 @@
-//! All profiles, and which of them a pod gets.
+//! All policies, and which profiles a pod gets.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -7,8 +7,11 @@ use std::{
 
 use crate::{
     Profile,
+    cluster::ClusterPolicy,
     finding::{Concern, Refusal, Unusable, Warning},
+    merge::Binding,
     pod::Pod,
+    pool::{Pool, Rules},
     selector::{Labels, Selector, Test},
 };
 
@@ -37,7 +40,7 @@ impl Namespace<'_> {
     }
 
     /// Whether `selector` selects this namespace, or `None` if that turns on unknown labels.
-    fn is_in(&self, selector: &Selector) -> Option<bool> {
+    pub(crate) fn is_in(&self, selector: &Selector) -> Option<bool> {
         let mut verdict = Some(true);
         for each in selector.requirements() {
             if self.labels.is_none() && each.key != NAMESPACE_NAME_LABEL {
@@ -55,8 +58,8 @@ impl Namespace<'_> {
 pub struct Selection<'a> {
     /// The profiles that apply: selected ones by name, then named ones in the order written.
     pub profiles: Vec<&'a Profile>,
-    /// `Fail` profiles that would apply, were they not invalid.
-    pub broken: Vec<&'a Profile>,
+    /// Why further profiles that the pod should have cannot be applied.
+    pub blocked: Vec<Refusal>,
     /// Profiles that would apply if the namespace has the right labels, which are not known.
     pub undecided: Vec<&'a Profile>,
     /// Names under `com.openfaas.profile` that gave nothing.
@@ -65,10 +68,34 @@ pub struct Selection<'a> {
     pub refusal: Option<Refusal>,
 }
 
-/// Every profile there is, indexed so that a pod is compared with few of them.
+/// All of Berth's resources.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policies {
+    /// The profiles as written, by name. `None` stands for an invalid one.
+    pub profiles: BTreeMap<String, Option<Arc<Profile>>>,
+    /// The pools, by name.
+    pub pools: BTreeMap<String, Arc<Pool>>,
+    /// The ClusterPlacement.
+    pub cluster: Option<Arc<ClusterPolicy>>,
+}
+
+impl Policies {
+    /// The rules of a pool that pods can use.
+    pub fn usable_pool(&self, name: &str) -> Option<&Rules> {
+        self.pools.get(name)?.usable()
+    }
+
+    /// Whether controllers must write nothing but status.
+    pub fn is_paused(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.paused)
+    }
+}
+
+/// The policies, indexed so that a pod is compared with few profiles.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    /// `None` stands for an invalid profile.
+    policies: Policies,
+    /// The profiles with their pools spelt out.
     by_name: BTreeMap<String, Option<Arc<Profile>>>,
     by_pod_label: Index,
     by_namespace_label: Index,
@@ -80,9 +107,19 @@ pub struct Catalog {
 type Index = HashMap<String, HashMap<String, Vec<Arc<Profile>>>>;
 
 impl Catalog {
-    /// Indexes profiles, given by name. `None` stands for an invalid one.
-    pub fn new(profiles: impl IntoIterator<Item = (String, Option<Arc<Profile>>)>) -> Self {
-        let mut catalog = Self { by_name: profiles.into_iter().collect(), ..Self::default() };
+    /// Indexes the policies.
+    pub fn new(policies: Policies) -> Self {
+        let resolve = |profile: &Arc<Profile>| {
+            let pools = profile.settings.pools.iter().map(|name| policies.usable_pool(name));
+            let pools = pools.collect::<Option<Vec<_>>>().filter(|pools| !pools.is_empty());
+            pools.map_or_else(|| profile.clone(), |pools| Arc::new(profile.with_pools(&pools)))
+        };
+        let by_name = policies
+            .profiles
+            .iter()
+            .map(|(name, it)| (name.clone(), it.as_ref().map(resolve)))
+            .collect();
+        let mut catalog = Self { policies, by_name, ..Self::default() };
         for profile in catalog.by_name.values().flatten() {
             let Some(pods) = &profile.pods else { continue };
             if !file(&mut catalog.by_pod_label, pods, profile)
@@ -94,9 +131,14 @@ impl Catalog {
         catalog
     }
 
-    /// Every profile by name, as [`Self::new`] takes them.
-    pub fn entries(&self) -> &BTreeMap<String, Option<Arc<Profile>>> {
-        &self.by_name
+    /// What this was made from.
+    pub fn policies(&self) -> &Policies {
+        &self.policies
+    }
+
+    /// A valid profile or a stand-in, with its pools spelt out.
+    pub fn profile(&self, name: &str) -> Option<&Profile> {
+        self.by_name.get(name)?.as_deref()
     }
 
     /// The valid profiles and the stand-ins, by name.
@@ -105,7 +147,7 @@ impl Catalog {
     }
 
     /// Finds the profiles for a pod.
-    pub fn select(&self, pod: &Pod, namespace: Namespace) -> Selection<'_> {
+    pub fn select(&self, pod: &Pod, namespace: Namespace, binding: Binding) -> Selection<'_> {
         let mut selection = Selection::default();
         if pod.is_mirror() {
             return selection;
@@ -135,8 +177,53 @@ impl Catalog {
                 }
             }
         }
-        selection.broken.extend(selection.profiles.extract_if(.., |profile| profile.is_stand_in));
+        for profile in std::mem::take(&mut selection.profiles) {
+            match self.can_apply(profile, namespace, binding) {
+                Ok(true) => selection.profiles.push(profile),
+                Ok(false) => selection.undecided.push(profile),
+                Err(refusal) => selection.blocked.push(*refusal),
+            }
+        }
         selection
+    }
+
+    /// Gives `false` when that turns on namespace labels that are not known.
+    fn can_apply(
+        &self,
+        profile: &Profile,
+        namespace: Namespace,
+        binding: Binding,
+    ) -> Result<bool, Box<Refusal>> {
+        if profile.is_stand_in {
+            return Err(Refusal::Broken(profile.name().to_owned()).into());
+        }
+        let mut is_known = true;
+        for pool in &profile.settings.pools {
+            let why = match self
+                .policies
+                .pools
+                .get(pool)
+                .filter(|pool| !pool.is_deleting)
+                .map(|pool| pool.usable())
+            {
+                None => Unusable::Missing,
+                Some(None) => Unusable::Invalid,
+                Some(Some(rules)) => match rules.admits(namespace, binding) {
+                    Some(false) => Unusable::Closed(namespace.name.to_owned()),
+                    known => {
+                        is_known &= known.is_some();
+                        continue;
+                    }
+                },
+            };
+            return Err(Refusal::Pool {
+                pool: pool.clone(),
+                profile: profile.name().to_owned(),
+                why,
+            }
+            .into());
+        }
+        Ok(is_known)
     }
 
     /// A superset of the profiles whose selectors match, each of them once.

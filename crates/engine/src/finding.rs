@@ -22,16 +22,16 @@ impl fmt::Display for Source {
     }
 }
 
-/// Why a pod cannot have a profile that it names.
+/// Why a pod cannot have a profile that it names, or a pool that a profile names.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unusable {
-    /// No profile has that name.
+    /// Nothing has that name.
     #[error("does not exist; create it, or correct the name")]
     Missing,
-    /// The profile does not select the pod's namespace.
+    /// It does not select the pod's namespace.
     #[error("is not open to namespace {0}; widen its namespaceSelector, or name another")]
     Closed(String),
-    /// The profile failed validation.
+    /// It failed validation.
     #[error("is invalid; its status says what to correct")]
     Invalid,
 }
@@ -52,6 +52,16 @@ pub enum Refusal {
         "PlacementProfile {0} has failurePolicy Fail and is invalid; its status says what to correct"
     )]
     Broken(String),
+    /// One of the pod's profiles names a pool that the pod cannot use.
+    #[error("PlacementPool {pool}, which profile {profile} names, {why}")]
+    Pool {
+        /// The pool.
+        pool: String,
+        /// The profile.
+        profile: String,
+        /// What is wrong with the pool.
+        why: Unusable,
+    },
     /// Two sources require different values for one node label.
     #[error(
         "nodeSelector {key:?} is {:?} in {} but {:?} in {}; remove one, or set precedence: Profile \
@@ -77,6 +87,16 @@ pub enum Refusal {
         /// The limit.
         limit: usize,
     },
+}
+
+impl Refusal {
+    /// The profile that could not be applied, where there is one.
+    pub fn profile(&self) -> Option<&str> {
+        match self {
+            Self::Broken(profile) | Self::Pool { profile, .. } => Some(profile),
+            Self::Profile { .. } | Self::NodeSelector { .. } | Self::TooManyTerms { .. } => None,
+        }
+    }
 }
 
 /// Something that the pod's owner should know about one profile.

@@ -4,19 +4,25 @@
 //! happens. [`admission::admit`] is the place to start reading: [`Catalog::select`] finds a pod's
 //! profiles, and [`merge()`] applies them.
 
+pub mod access;
 pub mod admission;
 pub mod assessment;
 pub mod catalog;
+pub mod cluster;
 pub mod field_path;
 pub mod finding;
 pub mod merge;
+pub mod node;
 pub mod node_terms;
+pub mod pinned;
 pub mod pod;
+pub mod pool;
 pub mod profile;
 pub mod quantity;
 pub mod registration;
 pub mod requester;
 pub mod selector;
+pub mod spec;
 pub mod status;
 
 pub use catalog::Catalog;

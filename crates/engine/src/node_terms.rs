@@ -9,6 +9,8 @@ use crate::selector::{Requirement, Selector, Test};
 /// Put before a `matchFields` key, so that it can share a selector with labels.
 const FIELD_PREFIX: &str = "field:";
 
+const NAME_FIELD: &str = "metadata.name";
+
 /// A node selector term.
 ///
 /// Terms get copied when two rules are combined, so they keep the fields that Berth does not know.
@@ -48,6 +50,25 @@ impl Term {
             Some(Requirement { key: format!("{prefix}{}", each.key), test })
         };
         Some(expressions.filter_map(requirement).collect())
+    }
+
+    /// The term for one node.
+    pub fn for_node(name: &str) -> Self {
+        let (key, operator) = (NAME_FIELD.to_owned(), "In".to_owned());
+        let field =
+            Expression { key, operator, values: Some(vec![name.to_owned()]), unknown: Map::new() };
+        Self { match_fields: Some(vec![field]), ..Self::default() }
+    }
+
+    /// The node that this term names, as the DaemonSet controller's terms do.
+    pub fn node(&self) -> Option<&str> {
+        let mut fields = self.match_fields.iter().flatten();
+        fields
+            .find(|it| it.key == NAME_FIELD && it.operator == "In")?
+            .values
+            .as_ref()?
+            .first()
+            .map(String::as_str)
     }
 
     /// Whether every node that this term matches also matches one of `others`.
@@ -119,4 +140,20 @@ pub fn intersect(own: &[Term], extra: &[Term]) -> Vec<Term> {
     }
     terms.append(&mut further);
     terms
+}
+
+/// As [`intersect`], where there may be no terms yet.
+pub fn require(own: Option<&[Term]>, extra: &[Term]) -> Vec<Term> {
+    own.map_or_else(|| extra.to_vec(), |own| intersect(own, extra))
+}
+
+/// The term for the nodes with these labels.
+pub fn selecting(labels: &Selector) -> core::NodeSelectorTerm {
+    let expressions = labels.to_label_selector().match_expressions.into_iter().flatten();
+    let expressions = expressions.map(|it| core::NodeSelectorRequirement {
+        key: it.key,
+        operator: it.operator,
+        values: it.values,
+    });
+    core::NodeSelectorTerm { match_expressions: Some(expressions.collect()), match_fields: None }
 }

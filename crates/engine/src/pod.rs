@@ -205,10 +205,14 @@ impl Pod {
         self.annotations().is_some_and(|annotations| annotations.mirror.is_some())
     }
 
-    /// Whether `nodeName` is set.
-    pub fn has_node(&self) -> bool {
-        let node = self.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
-        node.is_some_and(|name| !name.is_empty())
+    /// The pod's `nodeName`, if that is set.
+    pub fn node(&self) -> Option<&str> {
+        self.spec.as_ref()?.node_name.as_deref().filter(|name| !name.is_empty())
+    }
+
+    /// The pod's tolerations.
+    pub fn tolerations(&self) -> &[Toleration] {
+        self.spec.as_ref().and_then(|spec| spec.tolerations.as_deref()).unwrap_or_default()
     }
 }
 
@@ -225,11 +229,18 @@ impl From<ObjectMeta> for Metadata {
     }
 }
 
+impl Affinity {
+    /// The terms of the required node affinity, if there is any.
+    pub fn required_terms(&self) -> Option<&[Term]> {
+        let required = self.node_affinity.as_ref()?.required.as_ref()?;
+        Some(required.node_selector_terms.as_deref().unwrap_or_default())
+    }
+}
+
 impl PodSpec {
     /// The terms of the required node affinity, if there is any.
     pub fn required_terms(&self) -> Option<&[Term]> {
-        let required = self.affinity.as_ref()?.node_affinity.as_ref()?.required.as_ref()?;
-        Some(required.node_selector_terms.as_deref().unwrap_or_default())
+        self.affinity.as_ref()?.required_terms()
     }
 
     /// The nodes that `nodeSelector` and required affinity allow: those matching any of these.

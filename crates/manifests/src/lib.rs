@@ -5,8 +5,10 @@ mod document;
 mod files;
 mod position;
 pub mod render;
+mod resources;
 mod workload;
 
 pub use diagnostic::Diagnostic;
 pub use document::{Document, Object, parse, to_yaml};
 pub use files::read;
+pub use resources::{Kind, berth_kind};

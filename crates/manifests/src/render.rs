@@ -1,21 +1,17 @@
 //! Applying the profiles among a set of manifests to the pod templates among them.
 
-use std::{collections::BTreeMap, sync::Arc};
-
-use berth_api::API_VERSION;
 use berth_engine::{
-    Catalog, Profile,
     admission::admit,
     catalog::Namespace,
     field_path::{FieldPath, Step},
     merge::{Binding, Context},
     pod::{Metadata, Pod},
-    selector::Labels,
 };
 use serde_json::Value;
 
 use crate::{
     Diagnostic, Document, Object,
+    resources::Cluster,
     workload::{seems_to_make_pods, template_path},
 };
 
@@ -68,16 +64,6 @@ impl RenderedObject<'_> {
     }
 }
 
-const PROFILE: &str = "PlacementProfile";
-
-/// Whether an object is meant as a PlacementProfile. A near miss counts, and is then reported.
-pub fn is_profile(object: &Object) -> bool {
-    let is_near = |text: &str, name: &str| {
-        strsim::damerau_levenshtein(&text.to_lowercase(), &name.to_lowercase()) <= 2
-    };
-    is_near(object.kind, PROFILE) && is_near(object.group(), "berth.dev")
-}
-
 /// Applies profiles as the webhook would. Objects without a namespace are in `default_namespace`.
 ///
 /// Fails with every mistake found in the profiles, or else in the templates.
@@ -103,53 +89,7 @@ pub fn render<'a>(
     if errors.is_empty() { Ok(rendered) } else { Err(errors) }
 }
 
-/// What the manifests show of the cluster that they are for.
-#[derive(Default)]
-struct Cluster {
-    catalog: Catalog,
-    namespaces: BTreeMap<String, Labels>,
-    default_priority_classes: Vec<String>,
-}
-
 impl Cluster {
-    fn among(documents: &[Document]) -> Result<Self, Vec<Diagnostic>> {
-        let mut cluster = Self::default();
-        let mut profiles = BTreeMap::new();
-        let mut errors = Vec::new();
-        let metadata = FieldPath::default().key("metadata");
-        for object in documents.iter().flat_map(Document::objects) {
-            let name = object.name().to_owned();
-            if is_profile(&object) {
-                match read_profile(&object) {
-                    Ok(profile) => {
-                        let profile = Some(Arc::new(profile));
-                        if profiles
-                            .insert(name, profile.clone())
-                            .is_some_and(|earlier| earlier != profile)
-                        {
-                            let message = "differs from an earlier profile of that name; rename or remove one";
-                            errors.push(object.say(&metadata.key("name"), message));
-                        }
-                    }
-                    Err(more) => errors.extend(more),
-                }
-            } else if (object.group(), object.kind) == ("", "Namespace") {
-                match object.decode::<Option<Labels>>(&metadata.key("labels")) {
-                    Ok(labels) => cluster
-                        .namespaces
-                        .entry(name)
-                        .or_default()
-                        .extend(labels.unwrap_or_default()),
-                    Err(error) => errors.push(error),
-                }
-            } else if object.kind == "PriorityClass" && object.value["globalDefault"] == true {
-                cluster.default_priority_classes.push(name);
-            }
-        }
-        cluster.catalog = Catalog::new(profiles);
-        if errors.is_empty() { Ok(cluster) } else { Err(errors) }
-    }
-
     /// The object with its profiles applied, or `None` if it stays as it is.
     fn apply(
         &self,
@@ -172,14 +112,19 @@ impl Cluster {
         // The spec of a template that no profile applies to is none of Berth's business.
         let mut pod =
             Pod { metadata: object.decode::<Option<Metadata>>(&at.key("metadata"))?, spec: None };
-        if !self.catalog.select(&pod, namespace).profiles.is_empty() {
+        let is_daemon_set = object.kind == "DaemonSet";
+        let selecting = if is_daemon_set { Binding::DaemonSetTemplate } else { Binding::Scheduled };
+        let has_pools = !self.catalog.policies().pools.is_empty();
+        if has_pools || !self.catalog.select(&pod, namespace, selecting).profiles.is_empty() {
             pod.spec = Some(object.decode(&at.key("spec"))?);
         }
+        let binding =
+            if is_daemon_set && pod.node().is_none() { selecting } else { Binding::of_new(&pod) };
         let default_priority_classes = &self.default_priority_classes;
-        let context = Context { binding: Binding::of_new(&pod), default_priority_classes };
+        let context = Context { binding, default_priority_classes };
         let admission = admit(&self.catalog, &pod, namespace, context);
 
-        report.warnings.extend(admission.warnings.iter().map(|warning| object.say(&at, warning)));
+        report.warnings.extend(admission.remarks().map(|warning| object.say(&at, warning)));
         report.not_checked.extend(admission.undecided.iter().map(|profile| {
             let message = format!(
                 "profile {} is not applied, since it depends on the labels of namespace {name}; \
@@ -199,37 +144,6 @@ impl Cluster {
             }
         }
     }
-}
-
-fn read_profile(object: &Object) -> Result<Profile, Vec<Diagnostic>> {
-    let root = FieldPath::default();
-    let known = ["apiVersion", "kind", "metadata", "spec", "status"];
-    let members = object.value.as_object().into_iter().flat_map(serde_json::Map::keys);
-    let mut errors: Vec<_> = members
-        .filter(|key| !known.contains(&key.as_str()))
-        .map(|key| {
-            object.say(
-                &root.key(key),
-                format_args!("{key}: unknown field; does it belong under spec?"),
-            )
-        })
-        .collect();
-    for (key, written, right) in
-        [("apiVersion", object.api_version, API_VERSION), ("kind", object.kind, PROFILE)]
-    {
-        if written != right {
-            errors.push(
-                object.say(&root.key(key), format_args!("{key}: must be {right}, not {written:?}")),
-            );
-        }
-    }
-    match Profile::from_json(object.name(), &object.value["spec"]) {
-        Ok(profile) if errors.is_empty() => return Ok(profile),
-        Ok(_) => {}
-        Err(problems) => errors.extend(problems.0.iter().map(|problem| object.report(problem))),
-    }
-    errors.sort_by_key(|error| error.line);
-    Err(errors)
 }
 
 fn patched(

@@ -35,7 +35,7 @@ impl Health {
         if self.is_stopping() {
             Some("shutting down")
         } else if !self.policy.is_synced() {
-            Some("profiles, namespaces and priority classes are not read yet")
+            Some("policies, namespaces and priority classes are not read yet")
         } else if certificate.key.is_none() {
             Some("there is no usable certificate yet")
         } else if !certificate.has_been_trusted {

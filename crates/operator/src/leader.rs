@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use berth_api::names;
-use berth_cluster::{ApiError, Attempt};
+use berth_cluster::{ApiError, Attempt, write};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
@@ -17,7 +17,7 @@ use kube::{Api, api::ObjectMeta};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use crate::{run::Shared, write};
+use crate::run::Shared;
 
 const LEASE_SECONDS: u16 = 15;
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);

@@ -14,7 +14,6 @@ mod metrics;
 mod policy;
 mod run;
 mod server;
-mod write;
 
 pub use config::{Certificate, Config, Endpoint, InvalidUrl, WebhookUrl};
 pub use run::{Error, run};

@@ -42,19 +42,30 @@ impl Answer {
 pub(crate) enum Write {
     Certificate,
     Event,
+    Finalizer,
+    Node,
     Repair,
     Status,
     Webhooks,
 }
 
 impl Write {
-    const ALL: [Self; 5] =
-        [Self::Certificate, Self::Event, Self::Repair, Self::Status, Self::Webhooks];
+    const ALL: [Self; 7] = [
+        Self::Certificate,
+        Self::Event,
+        Self::Finalizer,
+        Self::Node,
+        Self::Repair,
+        Self::Status,
+        Self::Webhooks,
+    ];
 
     fn label(self) -> Label {
         let kind = match self {
             Self::Certificate => "certificate",
             Self::Event => "event",
+            Self::Finalizer => "finalizer",
+            Self::Node => "node",
             Self::Repair => "repair",
             Self::Status => "status",
             Self::Webhooks => "webhooks",
@@ -158,8 +169,8 @@ impl Metrics {
         self.profile_pods.clear();
         for (name, status) in all {
             let profile = ("profile", name.to_owned());
-            let is_ready =
-                berth_engine::status::ready(status).is_some_and(|it| it.status == "True");
+            let is_ready = berth_engine::status::ready(&status.conditions)
+                .is_some_and(|it| it.status == "True");
             self.profile_ready.get_or_create(std::array::from_ref(&profile)).set(is_ready.into());
             let pods = status.pods.unwrap_or_default();
             for (state, count) in [("current", pods.current), ("stale", pods.stale)] {

@@ -2,25 +2,51 @@
 
 use std::sync::Arc;
 
-use berth_api::profile::PlacementProfileStatus;
-use berth_cluster::StoredProfile;
-use berth_engine::{Catalog, Profile, profile::Problems, selector::Labels};
+use berth_api::{
+    cluster::ClusterPlacementStatus, names::CLUSTER_PLACEMENT, pool::PlacementPoolStatus,
+    profile::PlacementProfileStatus,
+};
+use berth_cluster::{Stored, StoredCluster, StoredPool, StoredProfile};
+use berth_engine::{
+    Catalog, Profile, catalog::Policies, cluster::ClusterPolicy, pool::Pool, selector::Labels,
+    spec::Problems,
+};
 use k8s_openapi::api::{core::v1::Namespace, scheduling::v1::PriorityClass};
 use kube::{Api, Client, api::PartialObjectMeta};
+use serde::de::DeserializeOwned;
 use tokio::{sync::watch, task::JoinSet};
 
 use crate::cache::Cache;
 
-/// A profile as last seen.
+/// One of Berth's resources as last seen, with its spec read as `T`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ProfileEntry {
+pub(crate) struct Entry<T, S> {
+    pub(crate) name: String,
     pub(crate) uid: Option<String>,
     pub(crate) version: String,
     pub(crate) generation: Option<i64>,
-    /// What the catalog holds for it.
-    pub(crate) profile: Option<Arc<Profile>>,
-    pub(crate) problems: Option<Problems>,
-    pub(crate) status: PlacementProfileStatus,
+    pub(crate) finalizers: Vec<String>,
+    pub(crate) read: T,
+    pub(crate) status: S,
+}
+
+pub(crate) type ProfileEntry =
+    Entry<(Option<Arc<Profile>>, Option<Problems>), PlacementProfileStatus>;
+pub(crate) type PoolEntry = Entry<Arc<Pool>, PlacementPoolStatus>;
+pub(crate) type ClusterEntry = Entry<Arc<ClusterPolicy>, ClusterPlacementStatus>;
+
+impl<T, S: DeserializeOwned + Default> Entry<T, S> {
+    fn new<K>(read: T, stored: Stored<K>) -> Arc<Self> {
+        Arc::new(Self {
+            read,
+            status: stored.status(),
+            name: stored.metadata.name.unwrap_or_default(),
+            uid: stored.metadata.uid,
+            version: stored.metadata.resource_version.unwrap_or_default(),
+            generation: stored.metadata.generation,
+            finalizers: stored.metadata.finalizers.unwrap_or_default(),
+        })
+    }
 }
 
 /// Whether a PriorityClass is filled in for pods that name none.
@@ -30,7 +56,9 @@ pub(crate) struct IsGlobalDefault(bool);
 #[derive(Clone)]
 pub(crate) struct Policy {
     pub(crate) profiles: Cache<Arc<ProfileEntry>>,
-    /// The profiles, indexed. Unlike `profiles`, it does not change when only a status does.
+    pub(crate) pools: Cache<Arc<PoolEntry>>,
+    pub(crate) cluster: Cache<Arc<ClusterEntry>>,
+    /// The three above, indexed. Unlike them, it does not change when only a count does.
     pub(crate) catalog: watch::Receiver<Option<Arc<Catalog>>>,
     pub(crate) namespaces: Cache<Arc<Labels>>,
     pub(crate) priority_classes: Cache<IsGlobalDefault>,
@@ -38,29 +66,29 @@ pub(crate) struct Policy {
 
 impl Policy {
     pub(crate) fn watch(tasks: &mut JoinSet<()>, client: &Client) -> Self {
-        let profiles =
-            Cache::watch(tasks, Api::all(client.clone()), None, |stored: StoredProfile| {
-                let (profile, problems) = stored.read();
-                Arc::new(ProfileEntry {
-                    profile,
-                    problems,
-                    status: stored.status(),
-                    uid: stored.metadata.uid,
-                    version: stored.metadata.resource_version.unwrap_or_default(),
-                    generation: stored.metadata.generation,
-                })
-            });
+        let profiles = Cache::watch(tasks, Api::all(client.clone()), None, |it: StoredProfile| {
+            Entry::new(it.read(), it)
+        });
+        let pools = Cache::watch(tasks, Api::all(client.clone()), None, |it: StoredPool| {
+            Entry::new(it.read(), it)
+        });
+        let cluster = Cache::watch(tasks, Api::all(client.clone()), None, |it: StoredCluster| {
+            Entry::new(it.read(), it)
+        });
         let labels =
             |it: PartialObjectMeta<Namespace>| Arc::new(it.metadata.labels.unwrap_or_default());
         let is_default = |it: PriorityClass| IsGlobalDefault(it.global_default == Some(true));
         let (sender, catalog) = watch::channel(None);
-        tasks.spawn(index(profiles.clone(), sender));
-        Self {
+        let policy = Self {
             profiles,
+            pools,
+            cluster,
             catalog,
             namespaces: Cache::watch(tasks, Api::all(client.clone()), None, labels),
             priority_classes: Cache::watch(tasks, Api::all(client.clone()), None, is_default),
-        }
+        };
+        tasks.spawn(policy.clone().index(sender));
+        policy
     }
 
     pub(crate) fn catalog(&self) -> Option<Arc<Catalog>> {
@@ -83,21 +111,34 @@ impl Policy {
             && self.namespaces.is_synced()
             && self.priority_classes.is_synced()
     }
-}
 
-async fn index(
-    mut profiles: Cache<Arc<ProfileEntry>>,
-    catalog: watch::Sender<Option<Arc<Catalog>>>,
-) {
-    loop {
-        let entries = profiles.read(|entries| {
-            entries.iter().map(|(name, entry)| (name.clone(), entry.profile.clone())).collect()
-        });
-        let is_new =
-            |entries: &_| catalog.borrow().as_ref().is_none_or(|old| old.entries() != entries);
-        if let Some(entries) = entries.filter(is_new) {
-            catalog.send_replace(Some(Arc::new(Catalog::new(entries))));
+    async fn index(mut self, catalog: watch::Sender<Option<Arc<Catalog>>>) {
+        loop {
+            let is_new = |policies: &Policies| {
+                catalog.borrow().as_ref().is_none_or(|old| old.policies() != policies)
+            };
+            if let Some(policies) = self.policies().filter(is_new) {
+                catalog.send_replace(Some(Arc::new(Catalog::new(policies))));
+            }
+            tokio::select! {
+                () = self.profiles.changed() => {}
+                () = self.pools.changed() => {}
+                () = self.cluster.changed() => {}
+            }
         }
-        profiles.changed().await;
+    }
+
+    fn policies(&self) -> Option<Policies> {
+        Some(Policies {
+            profiles: self.profiles.read(|all| {
+                all.iter().map(|(name, it)| (name.clone(), it.read.0.clone())).collect()
+            })?,
+            pools: self.pools.read(|all| {
+                all.iter().map(|(name, it)| (name.clone(), it.read.clone())).collect()
+            })?,
+            cluster: self
+                .cluster
+                .read(|all| all.get(CLUSTER_PLACEMENT).map(|it| it.read.clone()))?,
+        })
     }
 }

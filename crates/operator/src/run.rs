@@ -11,7 +11,11 @@ use std::{
 };
 
 use berth_api::names;
-use berth_cluster::{ApiError, Attempt};
+use berth_cluster::{
+    ApiError, Attempt,
+    webhooks::{Phase, Validating},
+    write,
+};
 use k8s_openapi::api::{
     admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Namespace,
 };
@@ -27,7 +31,7 @@ use crate::{
     leader::Elector,
     metrics::Metrics,
     policy::Policy,
-    server, write,
+    server,
 };
 
 /// How long calls already under way may take once the listener has closed.
@@ -61,8 +65,23 @@ pub(crate) struct Shared {
     pub(crate) config: Arc<Config>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) policy: Policy,
-    /// Berth's own webhook configuration, and no other.
+    /// Berth's own webhook configurations, and no others.
+    pub(crate) validating: Cache<Arc<MutatingWebhookConfiguration>>,
     pub(crate) webhooks: Cache<Arc<MutatingWebhookConfiguration>>,
+}
+
+impl Shared {
+    pub(crate) fn configuration(&self, phase: Phase) -> Option<Arc<MutatingWebhookConfiguration>> {
+        match phase {
+            Phase::Validating => self.validating.get(names::WEBHOOK_CONFIGURATION),
+            Phase::Mutating => self.webhooks.get(names::WEBHOOK_CONFIGURATION),
+        }
+    }
+
+    /// Whether the controllers must write nothing but status.
+    pub(crate) fn is_paused(&self) -> bool {
+        self.policy.catalog().is_some_and(|catalog| catalog.policies().is_paused())
+    }
 }
 
 /// Runs an operator until `stop` completes and its calls have drained.
@@ -86,6 +105,12 @@ pub async fn run(
     let own = Some(cache::named(names::WEBHOOK_CONFIGURATION));
     let shared = Shared {
         policy: Policy::watch(&mut tasks, &client),
+        validating: Cache::watch(
+            &mut tasks,
+            Api::all(client.clone()),
+            own.clone(),
+            |it: Validating| Arc::new(it.into()),
+        ),
         webhooks: Cache::watch(&mut tasks, Api::all(client.clone()), own, Arc::new),
         metrics: Arc::new(Metrics::new()),
         config: Arc::new(config),

@@ -1,8 +1,10 @@
 //! Checks of the objects that make up an installation.
 
-use berth_api::names;
+use std::fmt::Debug;
+
+use berth_api::{ClusterPlacement, PlacementPool, PlacementProfile, names};
 use berth_cluster::{
-    Attempt, StoredProfile,
+    Attempt, Stored,
     webhooks::{any_hook, bundle_expiry, ca_bundle},
 };
 use berth_engine::status::ready;
@@ -12,7 +14,9 @@ use k8s_openapi::api::{
     coordination::v1::Lease,
     discovery::v1::EndpointSlice,
 };
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
+use serde::Deserialize;
 
 use super::{Check, Status, probe};
 
@@ -45,7 +49,9 @@ pub(super) async fn examine(client: &Client, probe_namespace: Option<&str>) -> V
             checks.push(probe::check(client, None, probe_namespace, false).await);
         }
     }
-    checks.push(profiles(client).await);
+    checks.push(resources::<PlacementProfile>(client, "profiles").await);
+    checks.push(resources::<PlacementPool>(client, "pools").await);
+    checks.push(resources::<ClusterPlacement>(client, "placement").await);
     checks
 }
 
@@ -77,7 +83,7 @@ async fn installed(
     let mut probe = probe::check(client, Some(configuration), probe_namespace, is_down).await;
     if probe.status == Status::Failed && strict > 0 {
         probe = probe.advise(format_args!(
-            "Meanwhile pods of Fail profiles are refused. To admit them unchanged: kubectl delete mutatingwebhookconfiguration {}",
+            "Meanwhile pods of Fail profiles are refused. To admit them unchanged: kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration {}",
             names::WEBHOOK_CONFIGURATION
         ));
     }
@@ -167,49 +173,48 @@ fn certificate(bundle: &[u8]) -> Check {
     )
 }
 
-async fn profiles(client: &Client) -> Check {
-    let api = Api::<StoredProfile>::all(client.clone());
-    let all = match api.list(&ListParams::default()).await.to("list PlacementProfiles") {
-        Ok(all) => all.items,
-        Err(error) if error.is_not_found() => {
-            return Check::new(
-                "profiles",
+/// What all of Berth's resources have in their status.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Reported {
+    observed_generation: Option<i64>,
+    conditions: Vec<Condition>,
+}
+
+async fn resources<K>(client: &Client, name: &'static str) -> Check
+where
+    K: Resource<DynamicType = ()> + Clone + Debug,
+{
+    let api = Api::<Stored<K>>::all(client.clone());
+    let all =
+        match api.list(&ListParams::default()).await.to(format_args!("list {}", K::plural(&()))) {
+            Ok(all) => all.items,
+            Err(error) if error.is_not_found() => {
+                return Check::new(
+                name,
                 Status::Failed,
-                "the PlacementProfile resource is not defined",
+                format_args!("the {} resource is not defined", K::kind(&())),
             )
             .advise(
                 "The chart defines it; without Helm: berth crds | kubectl apply --server-side -f -",
             );
-        }
-        Err(error) => return Check::not_checked("profiles", &error),
-    };
-    let mut unready = Vec::new();
-    let mut stale = 0;
-    for profile in &all {
-        let status = profile.status();
-        stale += status.pods.unwrap_or_default().stale;
-        match ready(&status).filter(|_| status.observed_generation == profile.metadata.generation) {
-            Some(condition) if condition.status == "True" => {}
-            Some(condition) => {
-                unready.push(format!("{}: {}", profile.name_any(), condition.message));
             }
-            None => unready.push(format!(
-                "{}: The operator has not seen its latest change.",
-                profile.name_any()
-            )),
-        }
-    }
+            Err(error) => return Check::not_checked(name, &error),
+        };
+    let trouble = |stored: &Stored<K>| {
+        let status: Reported = stored.status();
+        let is_current = status.observed_generation == stored.metadata.generation;
+        let message = match ready(&status.conditions).filter(|_| is_current) {
+            Some(condition) if condition.status == "True" => return None,
+            Some(condition) => &condition.message,
+            None => "The operator has not seen its latest change.",
+        };
+        Some(format!("{}: {message}", stored.name_any()))
+    };
+    let unready: Vec<_> = all.iter().filter_map(trouble).collect();
     if unready.is_empty() {
-        return Check::new(
-            "profiles",
-            Status::Passed,
-            format_args!("{} last reported ready, with {stale} stale pod(s)", all.len()),
-        );
+        return Check::new(name, Status::Passed, format_args!("{} last reported ready", all.len()));
     }
-    let check = Check::new(
-        "profiles",
-        Status::Failed,
-        format_args!("{} of {} are not ready", unready.len(), all.len()),
-    );
-    unready.iter().take(10).fold(check, Check::advise)
+    let message = format!("{} of {} are not ready", unready.len(), all.len());
+    unready.iter().take(10).fold(Check::new(name, Status::Failed, message), Check::advise)
 }

@@ -22,7 +22,10 @@ const MAX_TERMS: usize = 256;
 pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec) -> Result<(), Box<Refusal>> {
     for &profile in merger.profiles {
         let mut affinity = spec.affinity.clone().unwrap_or_default();
-        require_nodes(profile, spec.required_terms(), &mut affinity)?;
+        if !require_nodes(&mut affinity, &profile.required_terms) {
+            let profile = profile.name().to_owned();
+            return Err(Refusal::TooManyTerms { profile, limit: MAX_TERMS }.into());
+        }
         add_terms(profile, &mut affinity);
         if spec.affinity.as_ref().map_or(*affinity != Affinity::default(), |own| *own != affinity) {
             spec.affinity = Some(affinity);
@@ -32,25 +35,20 @@ pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec) -> Result<(), Box<R
     Ok(())
 }
 
-fn require_nodes(
-    profile: &Profile,
-    own: Option<&[Term]>,
-    affinity: &mut Affinity,
-) -> Result<(), Box<Refusal>> {
-    let terms = match own {
-        _ if profile.required_terms.is_empty() => return Ok(()),
-        None => profile.required_terms.clone(),
-        // This matches no node and the API server refuses it. Filling it in would hide that.
-        Some([]) => return Ok(()),
-        Some(own) => node_terms::intersect(own, &profile.required_terms),
-    };
-    let limit = MAX_TERMS.max(own.map_or(0, <[Term]>::len));
-    if terms.len() > limit {
-        return Err(Refusal::TooManyTerms { profile: profile.name().to_owned(), limit }.into());
+/// Requires one of `terms` as well. Gives false, and changes nothing, if that takes too many terms.
+pub(crate) fn require_nodes(affinity: &mut Affinity, terms: &[Term]) -> bool {
+    let own = affinity.required_terms();
+    // A pod with an empty list matches no node and is refused. Filling it in would hide that.
+    if terms.is_empty() || own.is_some_and(<[Term]>::is_empty) {
+        return true;
     }
-    affinity.node_affinity.get_or_insert_default().required =
-        Some(NodeSelector { node_selector_terms: Some(terms) });
-    Ok(())
+    let terms = node_terms::require(own, terms);
+    let fits = terms.len() <= MAX_TERMS.max(own.map_or(0, <[Term]>::len));
+    if fits {
+        affinity.node_affinity.get_or_insert_default().required =
+            Some(NodeSelector { node_selector_terms: Some(terms) });
+    }
+    fits
 }
 
 fn add_terms(profile: &Profile, affinity: &mut Affinity) {

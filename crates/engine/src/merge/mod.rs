@@ -1,6 +1,6 @@
 //! Applying profiles to a pod. Merging the result again changes nothing.
 
-mod affinity;
+pub(crate) mod affinity;
 mod incompatible;
 mod node_selector;
 pub(crate) mod resources;
@@ -33,12 +33,24 @@ pub enum Binding {
     Pinned,
     /// The DaemonSet controller chose by the template. Narrowing that would stall its rollout.
     DaemonSet,
+    /// It is a DaemonSet's template, which does the choosing and so can be narrowed.
+    DaemonSetTemplate,
 }
 
 impl Binding {
+    /// Whether the pod is a node agent, for which nothing fails closed.
+    pub fn is_daemon_set(self) -> bool {
+        matches!(self, Self::DaemonSet | Self::DaemonSetTemplate)
+    }
+
+    /// Whether the pod's nodes may be narrowed.
+    pub fn can_be_narrowed(self) -> bool {
+        matches!(self, Self::Scheduled | Self::DaemonSetTemplate)
+    }
+
     /// The binding of a template, or of a new pod that is not the DaemonSet controller's.
     pub fn of_new(pod: &Pod) -> Self {
-        if pod.has_node() { Self::Pinned } else { Self::Scheduled }
+        if pod.node().is_some() { Self::Pinned } else { Self::Scheduled }
     }
 }
 
@@ -74,7 +86,7 @@ pub fn merge<'a>(
 
     if let Some(spec) = pod.spec.as_mut().filter(|_| !profiles.is_empty()) {
         tolerations::apply(&mut merger, spec, context.binding);
-        if context.binding == Binding::Scheduled {
+        if context.binding.can_be_narrowed() {
             node_selector::apply(&mut merger, spec)?;
             affinity::apply(&mut merger, spec)?;
             spread::apply(&mut merger, spec, labels);

@@ -1,20 +1,16 @@
 //! Profiles that have been checked and made ready to apply.
 
-mod check;
 mod decode;
+mod pools;
 mod validate;
 
-use std::fmt;
-
 use berth_api::profile::{FailurePolicy, PlacementProfileSpec, Precedence, Settings};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use sha2::{Digest, Sha256};
 
-pub use self::check::{is_namespace_name, is_object_name};
 use crate::{
-    field_path::{FieldPath, Problem},
     node_terms::Term,
     selector::Selector,
+    spec::{Problems, check::Field, selector},
 };
 
 /// A valid PlacementProfile.
@@ -33,33 +29,11 @@ pub struct Profile {
     pub(crate) is_stand_in: bool,
 }
 
-/// Every mistake in a profile.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct Problems(pub Vec<Problem>);
-
-impl fmt::Display for Problems {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let all: Vec<_> = self.0.iter().map(Problem::to_string).collect();
-        f.write_str(&all.join("; "))
-    }
-}
-
 impl Profile {
     /// Checks a profile, and reports all of its mistakes.
     pub fn new(name: &str, spec: PlacementProfileSpec) -> Result<Self, Problems> {
-        let problems = validate::profile(name, &spec);
-        if !problems.is_empty() {
-            return Err(Problems(problems));
-        }
-        let unreadable = |message: String| {
-            Problems(vec![Problem { path: FieldPath::default().key("spec"), message }])
-        };
-        let selector = |selector: &LabelSelector| {
-            Selector::from_label_selector(selector)
-                .ok_or_else(|| unreadable("has a malformed selector".to_owned()))
-        };
+        Field::check_all(|root| validate::profile(root, name, &spec))?;
         let settings = spec.settings;
-        let json = serde_json::to_vec(&settings).map_err(|error| unreadable(error.to_string()))?;
         let required = settings
             .affinity
             .node_affinity
@@ -67,7 +41,7 @@ impl Profile {
             .flat_map(|nodes| nodes.required_during_scheduling_ignored_during_execution.iter());
         Ok(Self {
             name: name.to_owned(),
-            hash: format!("{:.8x}", Sha256::digest(json)),
+            hash: hash(&settings),
             namespaces: selector(&spec.namespace_selector)?,
             pods: spec.pod_selector.as_ref().map(selector).transpose()?,
             failure_policy: spec.failure_policy,
@@ -95,6 +69,11 @@ impl Profile {
         &self.settings
     }
 
+    /// The names of its pools.
+    pub fn pools(&self) -> &[String] {
+        &self.settings.pools
+    }
+
     /// What happens to its pods while Berth is down.
     pub fn failure_policy(&self) -> FailurePolicy {
         self.failure_policy
@@ -109,4 +88,9 @@ impl Profile {
     pub(crate) fn selects_nodes(&self) -> bool {
         !self.settings.node_selector.is_empty() || !self.required_terms.is_empty()
     }
+}
+
+fn hash(value: &impl serde::Serialize) -> String {
+    // These types have only string keys, so writing them as JSON cannot fail.
+    format!("{:.8x}", Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
 }

@@ -3,7 +3,7 @@
 //! These repeat the CRD's rules, for files and for objects stored under other rules, and add those
 //! that a schema cannot express. The aim is that a valid profile never makes a valid pod invalid.
 
-use std::{cell::RefCell, collections::BTreeSet, net::IpAddr};
+use std::{collections::BTreeSet, net::IpAddr};
 
 use berth_api::{
     Duration,
@@ -18,21 +18,19 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
-use super::check::{Field, is_namespace_name, is_object_name};
 use crate::{
-    field_path::Problem,
     merge::resources::{HUGE_PAGES, is_overcommittable},
     quantity::{Amount, InvalidQuantity},
-    selector::{Labels, Test},
+    spec::{
+        check::{ANY, Field, expression, keys_of, label_selector, labels},
+        is_namespace_name, is_object_name,
+    },
 };
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-const ANY: usize = usize::MAX;
 
-pub(super) fn profile(name: &str, spec: &PlacementProfileSpec) -> Vec<Problem> {
-    let problems = RefCell::default();
-    let root = Field::root(&problems);
+pub(super) fn profile(root: &Field, name: &str, spec: &PlacementProfileSpec) {
     root.get("metadata").get("name").object_name(name);
 
     let at = root.get("spec");
@@ -45,10 +43,16 @@ pub(super) fn profile(name: &str, spec: &PlacementProfileSpec) -> Vec<Problem> {
          in every namespace",
     );
     settings(&at, &spec.settings);
-    problems.into_inner()
 }
 
 fn settings(at: &Field, settings: &Settings) {
+    let mut seen = BTreeSet::new();
+    at.get("pools").each(&settings.pools, TERMS, |at, name| {
+        at.object_name(name);
+        at.require(seen.insert(name), "must not be repeated");
+    });
+    at.get("allowOtherNodes")
+        .require(!settings.allow_other_nodes || !settings.pools.is_empty(), "needs pools");
     at.get("tolerations").each(&settings.tolerations, ENTRIES, toleration);
     labels(&at.get("nodeSelector"), &settings.node_selector);
     affinity(&at.get("affinity"), &settings.affinity);
@@ -79,54 +83,6 @@ fn settings(at: &Field, settings: &Settings) {
     if let Some(settings) = &settings.termination {
         termination(&at.get("termination"), settings);
     }
-}
-
-fn labels(at: &Field, labels: &Labels) {
-    at.at_most(labels.len(), ENTRIES);
-    for (key, value) in labels {
-        at.get(key).label_key(key);
-        at.get(key).label_value(value);
-    }
-}
-
-fn keys_of(selector: Option<&LabelSelector>) -> impl Iterator<Item = &String> {
-    selector.into_iter().flat_map(|selector| {
-        let expressions = selector.match_expressions.iter().flatten().map(|each| &each.key);
-        selector.match_labels.iter().flat_map(Labels::keys).chain(expressions)
-    })
-}
-
-fn label_selector(at: &Field, selector: Option<&LabelSelector>) {
-    let Some(selector) = selector else { return };
-    if let Some(equal) = &selector.match_labels {
-        labels(&at.get("matchLabels"), equal);
-    }
-    let expressions = selector.match_expressions.iter().flatten();
-    at.get("matchExpressions").each(expressions, ENTRIES, |at, each| {
-        let operators = ["In", "NotIn", "Exists", "DoesNotExist"];
-        expression(at, &each.key, &each.operator, each.values.as_deref(), &operators);
-    });
-}
-
-fn expression(
-    at: &Field,
-    key: &str,
-    operator: &str,
-    values: Option<&[String]>,
-    operators: &[&str],
-) {
-    let values = values.unwrap_or_default();
-    at.get("key").label_key(key);
-    at.get("operator").one_of(Some(operator), operators);
-    at.get("values").each(values, ANY, |at, value| at.label_value(value));
-    let needs = match operator {
-        "In" | "NotIn" => "must not be empty",
-        "Exists" | "DoesNotExist" => "must be empty",
-        "Gt" | "Lt" => "must be one integer",
-        _ => return,
-    };
-    let holds = Test::parse(operator, values).is_some();
-    at.get("values").require(holds, format_args!("{needs} when operator is {operator}"));
 }
 
 fn toleration(at: &Field, toleration: &Toleration) {

@@ -6,6 +6,7 @@ use berth_api::{
 };
 
 use crate::{
+    node::Mark,
     pod::MIRROR_ANNOTATION,
     requester::{CONTROLLER_MANAGER, DAEMON_SET_CONTROLLER},
 };
@@ -25,6 +26,20 @@ pub enum Condition {
     EitherAnnotation,
     /// Those with `berth.dev/profile`.
     BerthAnnotation,
+    /// Those to be scheduled that tolerate these taints, and so may need keeping off a pool.
+    Fence(Vec<Mark>),
+    /// Those with `nodeName`, to be handed to the scheduler.
+    Unpin,
+    /// Joining nodes, rather than pods.
+    JoiningNode,
+    /// Validates those that are pinned, or that have come to tolerate these taints.
+    Access(Vec<Mark>, FailurePolicy),
+    /// Validates the DaemonSet controller's, which [`Self::Access`] leaves out.
+    DaemonSetAccess(Vec<Mark>),
+    /// Validates those with `nodeName`.
+    Pinned,
+    /// Warns of a change to one of Berth's own resources.
+    PolicyChange,
 }
 
 impl Condition {
@@ -32,6 +47,7 @@ impl Condition {
     pub fn failure_policy(&self) -> FailurePolicy {
         match self {
             Self::Required | Self::RequiredByName(_) => FailurePolicy::Fail,
+            Self::Access(_, policy) => *policy,
             _ => FailurePolicy::Ignore,
         }
     }
@@ -45,6 +61,13 @@ impl Condition {
             Self::Always => "selected",
             Self::EitherAnnotation => "annotated",
             Self::BerthAnnotation => "annotated-elsewhere",
+            Self::Fence(_) => "fence",
+            Self::Unpin => "unpin",
+            Self::JoiningNode => "joining-node",
+            Self::Access(..) => "access",
+            Self::DaemonSetAccess(_) => "daemonset-access",
+            Self::Pinned => "pinned",
+            Self::PolicyChange => "policy",
         }
     }
 
@@ -74,9 +97,41 @@ impl Condition {
                 );
                 Some(format!("{} && {required}", either(&test)))
             }
-            Self::Always => None,
+            Self::Always | Self::JoiningNode | Self::PolicyChange => None,
             Self::EitherAnnotation => Some(either("")),
             Self::BerthAnnotation => Some(has(PROFILE_ANNOTATION)),
+            Self::Fence(taints) => {
+                Some(format!("{} && !({PINNED}) && {required}", tolerates("object", taints)))
+            }
+            Self::Unpin | Self::Pinned => Some(format!("{PINNED} && {required}")),
+            Self::Access(taints, _) => {
+                let (now, before) = (tolerates("object", taints), tolerates("oldObject", taints));
+                Some(format!(
+                    "(request.operation == 'CREATE' ? {PINNED} || {now} : {now} && !({before})) && {required}"
+                ))
+            }
+            Self::DaemonSetAccess(taints) => {
+                Some(format!("({daemon_set}) && {}", tolerates("object", taints)))
+            }
         }
     }
+}
+
+const PINNED: &str = "has(object.spec.nodeName) && object.spec.nodeName != ''";
+
+/// CEL that is true when a pod may tolerate all of these taints. Valid ones need no escaping.
+fn tolerates(pod: &str, taints: &[Mark]) -> String {
+    let field = |name: &str| format!("(has(t.{name}) ? t.{name} : '')");
+    let (key, operator, value, effect) =
+        (field("key"), field("operator"), field("value"), field("effect"));
+    let each = taints.iter().map(|taint| {
+        format!(
+            "has({pod}.spec.tolerations) && {pod}.spec.tolerations.exists(t, {key} in ['', '{}'] \
+             && {effect} in ['', '{}'] && (!({operator} in ['', 'Equal']) || {value} == '{}'))",
+            taint.key,
+            taint.effect_name(),
+            taint.value,
+        )
+    });
+    each.reduce(|all, next| format!("{all} && {next}")).unwrap_or_else(|| "true".to_owned())
 }

@@ -6,6 +6,7 @@
 //! spares a selected pod the CEL that annotations need, which costs the API server more.
 
 mod condition;
+mod nodes;
 mod region;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -67,8 +68,10 @@ pub struct Hook {
 /// The webhook configuration that a set of profiles needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Registration {
-    /// The hooks, in the order that the API server should try them.
+    /// The mutating hooks, in the order that the API server should try them.
     pub hooks: Vec<Hook>,
+    /// The hooks of the validating configuration.
+    pub validating: Vec<Hook>,
     /// `Fail` profiles that fail open all the same, because of [`MAX_REGIONS`].
     pub failing_open: Vec<String>,
 }
@@ -102,10 +105,7 @@ pub fn register(catalog: &Catalog, exclusions: &Exclusions) -> Registration {
     let open = region::cover(catalog.profiles().map(open_to), MAX_REGIONS);
 
     let mut hooks = Vec::new();
-    let mut add = |pieces: &[Region], condition: Condition| {
-        let regions = pieces.iter().map(|piece| piece.and(&allowed)).filter(|it| !it.is_empty());
-        hooks.extend(regions.map(|region| Hook { region, condition: condition.clone() }));
-    };
+    let mut add = |pieces: &[Region], condition| hooks.extend(within(&allowed, pieces, &condition));
     let pieces = cut(&strict_selected, &[]);
     add(&pieces, Condition::Required);
     add(&pieces, Condition::DaemonSet);
@@ -117,7 +117,15 @@ pub fn register(catalog: &Catalog, exclusions: &Exclusions) -> Registration {
     add(&cut(&selected, &strict_selected), Condition::Always);
     add(&cut(&open, &selected), Condition::EitherAnnotation);
     add(&cut(&[Region::default()], &open), Condition::BerthAnnotation);
-    Registration { hooks, failing_open }
+    let mut registration = Registration { hooks, validating: Vec::new(), failing_open };
+    nodes::register(&mut registration, catalog.policies(), &allowed, &selected);
+    registration
+}
+
+/// One hook for each of `pieces` that has a pod in `allowed`.
+fn within(allowed: &Region, pieces: &[Region], condition: &Condition) -> Vec<Hook> {
+    let regions = pieces.iter().map(|piece| piece.and(allowed)).filter(|it| !it.is_empty());
+    regions.map(|region| Hook { region, condition: condition.clone() }).collect()
 }
 
 /// Cuts each region down to what is in no earlier one and in none of `taken`, as far as room allows.

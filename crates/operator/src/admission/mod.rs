@@ -3,8 +3,12 @@
 //! A request that cannot be judged gets an HTTP error and not a refusal. The API server then
 //! follows the hook's `failurePolicy`, just as if Berth were down.
 
+mod live;
+mod nodes;
 mod pods;
+mod policies;
 mod review;
+mod validate;
 
 use std::{sync::Arc, time::Instant};
 
@@ -25,21 +29,31 @@ use crate::{metrics::Answer, run::Shared};
 /// The API server accepts objects of up to 3 MiB, which can grow on the way to JSON.
 const MAX_BODY_MIB: usize = 7;
 
-/// The path that hooks with this policy call.
-pub(crate) fn path(policy: FailurePolicy) -> &'static str {
-    match policy {
-        FailurePolicy::Ignore => "/mutate",
-        FailurePolicy::Fail => "/mutate/required",
+/// What the hook that is calling is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Route {
+    Mutate(FailurePolicy),
+    Validate,
+}
+
+impl Route {
+    pub(crate) fn path(self) -> &'static str {
+        match self {
+            Self::Mutate(FailurePolicy::Ignore) => "/mutate",
+            Self::Mutate(FailurePolicy::Fail) => "/mutate/required",
+            Self::Validate => "/validate",
+        }
     }
 }
 
 pub(crate) fn routes(shared: Shared) -> Router {
     let mut router = Router::new();
-    for policy in [FailurePolicy::Ignore, FailurePolicy::Fail] {
-        let handler = async move |State(shared): State<Arc<Shared>>, body| {
-            handle(&shared, policy, body).await
-        };
-        router = router.route(path(policy), post(handler));
+    for route in
+        [Route::Mutate(FailurePolicy::Ignore), Route::Mutate(FailurePolicy::Fail), Route::Validate]
+    {
+        let handler =
+            async move |State(shared): State<Arc<Shared>>, body| handle(&shared, route, body).await;
+        router = router.route(route.path(), post(handler));
     }
     router.layer(DefaultBodyLimit::max(MAX_BODY_MIB << 20)).with_state(Arc::new(shared))
 }
@@ -57,13 +71,9 @@ enum Failure {
     Encoding(#[from] serde_json::Error),
 }
 
-async fn handle(
-    shared: &Shared,
-    hook: FailurePolicy,
-    body: Result<Bytes, BytesRejection>,
-) -> Response {
+async fn handle(shared: &Shared, route: Route, body: Result<Bytes, BytesRejection>) -> Response {
     let started = Instant::now();
-    let (answer, response) = match judge(shared, hook, body).await {
+    let (answer, response) = match judge(shared, route, body).await {
         Ok((answer, body)) => {
             (answer, ([(CONTENT_TYPE, "application/json")], body).into_response())
         }
@@ -84,7 +94,7 @@ async fn handle(
 
 async fn judge(
     shared: &Shared,
-    hook: FailurePolicy,
+    route: Route,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<(Answer, Vec<u8>), Failure> {
     let body = body.map_err(|rejection| match rejection.status() {
@@ -92,10 +102,23 @@ async fn judge(
         _ => Failure::Malformed(rejection.body_text()),
     })?;
     let request = Request::parse(&body).map_err(Failure::Malformed)?;
-    let verdict = if request.creates_a_pod() {
-        pods::judge(shared, &request, hook).await?
-    } else {
-        Decision::Allow.into()
+    let Some(catalog) = shared.policy.catalog().filter(|_| shared.policy.is_synced()) else {
+        return Err(Failure::Unavailable("Berth has not read its policies yet".to_owned()));
+    };
+    let verdict = match (route, request.kind(), &*request.operation) {
+        (Route::Mutate(hook), ("", "Pod"), "CREATE") => {
+            pods::judge(shared, &catalog, &request, hook).await?
+        }
+        (Route::Mutate(_), ("", "Node"), "CREATE") => {
+            nodes::judge(shared, &catalog, &request).await?
+        }
+        (Route::Validate, ("", "Pod"), "CREATE" | "UPDATE") => {
+            validate::judge(shared, &catalog, &request).await?
+        }
+        (Route::Validate, ("berth.dev", _), _) => {
+            policies::judge(shared, &catalog, &request).await?
+        }
+        _ => Decision::Allow.into(),
     };
     let answer = match verdict.decision {
         Decision::Allow => Answer::Unchanged,

@@ -3,12 +3,16 @@
 //! kube's types for it would build the whole pod as a tree, on every call. These borrow from the
 //! request and skip what Berth does not read.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt::Display};
 
-use berth_engine::requester::is_daemon_set_controller;
+use berth_engine::{
+    merge::Binding, pod::Pod, requester::is_daemon_set_controller, spec::is_namespace_name,
+};
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+
+use super::Failure;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
@@ -29,14 +33,16 @@ pub(super) struct Request<'a> {
     uid: Cow<'a, str>,
     kind: Kind,
     #[serde(borrow)]
-    operation: Cow<'a, str>,
+    pub(super) operation: Cow<'a, str>,
     #[serde(default, borrow)]
-    pub(super) namespace: Cow<'a, str>,
+    namespace: Cow<'a, str>,
     #[serde(default)]
     user_info: UserInfo,
     pub(super) dry_run: Option<bool>,
     #[serde(borrow)]
     object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -71,17 +77,49 @@ impl<'a> Request<'a> {
         Ok(review.request)
     }
 
-    pub(super) fn creates_a_pod(&self) -> bool {
-        self.operation == "CREATE" && self.kind.group.is_empty() && self.kind.kind == "Pod"
+    /// The object's group and kind.
+    pub(super) fn kind(&self) -> (&str, &str) {
+        (&self.kind.group, &self.kind.kind)
     }
 
-    pub(super) fn object<T: Deserialize<'a>>(&self) -> Result<T, String> {
-        let object = self.object.ok_or("the request has no object")?;
-        serde_json::from_str(object.get())
-            .map_err(|error| format!("the request's object is not a pod: {error}"))
+    pub(super) fn user(&self) -> &str {
+        &self.user_info.username
     }
 
-    pub(super) fn is_from_daemon_set_controller(&self) -> bool {
+    pub(super) fn object<T: Deserialize<'a>>(&self) -> Result<T, Failure> {
+        self.decode("object", self.object)
+    }
+
+    pub(super) fn old_object<T: Deserialize<'a>>(&self) -> Result<T, Failure> {
+        self.decode("oldObject", self.old_object)
+    }
+
+    fn decode<T: Deserialize<'a>>(
+        &self,
+        field: &str,
+        raw: Option<&'a RawValue>,
+    ) -> Result<T, Failure> {
+        let raw = raw.ok_or_else(|| Failure::Malformed(format!("the request has no {field}")))?;
+        serde_json::from_str(raw.get()).map_err(|error| {
+            Failure::Malformed(format!(
+                "the request's {field} is not a {}: {error}",
+                self.kind.kind.to_lowercase()
+            ))
+        })
+    }
+
+    /// The namespace of a pod.
+    pub(super) fn namespace(&self) -> Result<&str, Failure> {
+        Some(&*self.namespace)
+            .filter(|name| is_namespace_name(name))
+            .ok_or_else(|| Failure::Malformed("the request has no valid namespace".to_owned()))
+    }
+
+    pub(super) fn binding(&self, pod: &Pod) -> Binding {
+        if self.is_from_daemon_set_controller() { Binding::DaemonSet } else { Binding::of_new(pod) }
+    }
+
+    fn is_from_daemon_set_controller(&self) -> bool {
         is_daemon_set_controller(&self.user_info.username, || {
             self.identity().owner_references.iter().any(|owner| owner.kind == "DaemonSet")
         })
@@ -133,6 +171,16 @@ pub(super) enum Decision {
     Refuse(String),
     /// A refusal too, since that reaches the caller whatever later admission would make of the pod.
     AnswerProbe(String),
+}
+
+impl Verdict {
+    /// Allows the request, with a warning if there is one.
+    pub(super) fn warning(warning: Option<impl Display>) -> Self {
+        Self {
+            decision: Decision::Allow,
+            warnings: warning.map(|it| format!("berth: {it}")).into_iter().collect(),
+        }
+    }
 }
 
 impl From<Decision> for Verdict {

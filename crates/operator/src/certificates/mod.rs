@@ -18,10 +18,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use berth_api::names;
 use berth_cluster::{
     Attempt,
-    webhooks::{any_hook, ca_bundle},
+    webhooks::{Phase, any_hook, ca_bundle},
+    write,
 };
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -38,7 +38,6 @@ use crate::{
     cache::{self, Cache, publish},
     metrics::Write,
     run::Shared,
-    write,
 };
 
 /// The version of the layout of the Secret that Berth writes.
@@ -114,7 +113,9 @@ impl Keeper {
 
     async fn step(&mut self) -> Result<(), String> {
         let secret = self.secrets.read(|only| only.values().next().cloned());
-        let Some(secret) = secret.filter(|_| self.shared.webhooks.is_synced()) else {
+        let Some(secret) = secret
+            .filter(|_| self.shared.webhooks.is_synced() && self.shared.validating.is_synced())
+        else {
             return Ok(());
         };
         let (config, now) = (self.shared.config.clone(), Timestamp::now());
@@ -145,7 +146,7 @@ impl Keeper {
     }
 
     fn serve(&mut self, stored: &Material, now: Timestamp) {
-        let webhooks = self.shared.webhooks.get(names::WEBHOOK_CONFIGURATION);
+        let webhooks = self.shared.configuration(Phase::Mutating);
         let published = webhooks.as_deref().map(ca_bundle).unwrap_or_default();
         let name = self.shared.config.server_name();
         let is_trusted = |material: &Material| material.verify(published, &name, now).is_ok();
@@ -167,25 +168,31 @@ impl Keeper {
     /// Adds a starting replica's CA to the bundle. The leader may be reading another Secret, as
     /// while an upgrade changes which one is used, and that rollout waits for this replica.
     async fn introduce(&self, stored: &Material, now: Timestamp) -> Result<(), String> {
-        let live = self.shared.webhooks.get(names::WEBHOOK_CONFIGURATION);
-        let Some(live) =
-            live.filter(|it| any_hook(it).is_some() && !self.serving.borrow().has_been_trusted)
-        else {
-            return Ok(());
-        };
-        let bundle = ByteString(trust::bundle(&stored.authority, true, ca_bundle(&live), now));
-        let mut hooks = live.webhooks.clone().unwrap_or_default();
-        for hook in &mut hooks {
-            hook.client_config.ca_bundle = Some(bundle.clone());
+        for phase in Phase::BOTH {
+            let live = self.shared.configuration(phase);
+            let Some(live) =
+                live.filter(|it| any_hook(it).is_some() && !self.serving.borrow().has_been_trusted)
+            else {
+                continue;
+            };
+            let bundle = ByteString(trust::bundle(&stored.authority, true, ca_bundle(&live), now));
+            let mut hooks = live.webhooks.clone().unwrap_or_default();
+            for hook in &mut hooks {
+                hook.client_config.ca_bundle = Some(bundle.clone());
+            }
+            if live.webhooks.as_ref() == Some(&hooks) {
+                continue;
+            }
+            let written =
+                phase.write(&self.shared.client, live.resource_version().as_deref(), &hooks).await;
+            let action = format!("add this replica's CA to {}", phase.describe());
+            match self.shared.metrics.wrote(Write::Webhooks, written).to(action) {
+                Ok(()) => {}
+                Err(error) if error.is_conflict() => break,
+                Err(error) => return Err(format!("{error}; retrying")),
+            }
         }
-        let (api, version) =
-            (Api::all(self.shared.client.clone()), live.resource_version().unwrap_or_default());
-        let written =
-            self.shared.metrics.wrote(Write::Webhooks, write::hooks(&api, &version, &hooks).await);
-        match written.to("add this replica's CA to the webhook configuration") {
-            Err(error) if !error.is_conflict() => Err(format!("{error}; retrying")),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     async fn issue(

@@ -78,6 +78,7 @@ fn the_old_ca_stays_trusted_for_a_while_and_no_longer() {
 fn the_bundle_stays_small_however_often_the_ca_changes() {
     let published = (0..10).fold(Vec::new(), |it, _| bundle(&fresh().authority, true, &it, day(1)));
     assert_eq!(certificates(&published).len(), 3);
+    assert_eq!(bundle(&published, true, &published.repeat(2), day(1)), published);
 }
 
 #[test]

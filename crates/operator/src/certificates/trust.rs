@@ -29,13 +29,16 @@ impl Overlap {
 
 /// The current CA, followed during an overlap by those that the API server trusts already.
 pub(crate) fn bundle(current: &[u8], overlap: bool, published: &[u8], now: Timestamp) -> Vec<u8> {
-    let current = certificates(current);
-    let mut earlier = certificates(published);
-    earlier
-        .retain(|it| overlap && !current.contains(it) && expiry(it).is_some_and(|end| end > now));
-    earlier.truncate(MAX_EARLIER);
+    let mut all = certificates(current);
+    let room = all.len() + MAX_EARLIER;
+    for earlier in certificates(published) {
+        let is_valid = expiry(&earlier).is_some_and(|end| end > now);
+        if overlap && is_valid && all.len() < room && !all.contains(&earlier) {
+            all.push(earlier);
+        }
+    }
     let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
     let encode =
         |der: &[u8]| pem::encode_config(&Pem::new("CERTIFICATE", der), config).into_bytes();
-    current.iter().chain(&earlier).flat_map(|der| encode(der)).collect()
+    all.iter().flat_map(|der| encode(der)).collect()
 }

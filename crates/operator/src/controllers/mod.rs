@@ -1,7 +1,11 @@
 //! What only the leader does. Each controller gathers, lets the engine decide, and writes.
 
+mod daemon_set;
+mod hooks;
+mod nodes;
 mod profiles;
 mod registration;
+mod report;
 
 use tokio::{sync::watch, task::JoinSet};
 
@@ -12,6 +16,7 @@ pub(crate) async fn run(shared: Shared, authority: watch::Receiver<Option<Vec<u8
     let (outcome, registered) = watch::channel(None);
     let mut tasks = JoinSet::new();
     tasks.spawn(registration::run(shared.clone(), authority, outcome));
+    tasks.spawn(nodes::run(shared.clone(), registered.clone()));
     tasks.spawn(profiles::run(shared, registered));
     tasks.join_next().await;
 }

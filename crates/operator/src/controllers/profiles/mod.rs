@@ -2,8 +2,8 @@
 //!
 //! A pod can have several profiles and a profile many pods, so each round looks at all of them.
 
+mod news;
 mod repair;
-mod report;
 mod survey;
 mod workloads;
 
@@ -12,13 +12,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use berth_api::PlacementProfile;
 use berth_engine::{
     Profile,
-    status::{Observed, Obstacle, status},
+    status::profile::{Observed, Obstacle, status},
 };
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tokio::{
     sync::watch,
     task::spawn_blocking,
@@ -26,7 +25,10 @@ use tokio::{
 };
 
 use self::{repair::Repairer, survey::Snapshot, workloads::Workloads};
-use super::registration::Outcome;
+use super::{
+    registration::Outcome,
+    report::{self, RETRY},
+};
 use crate::{
     cache::{Entries, changed},
     run::Shared,
@@ -37,9 +39,6 @@ const CONCURRENCY: usize = 8;
 
 /// The least time between rounds, so that a burst of pods costs few status writes.
 const PAUSE: Duration = Duration::from_secs(1);
-
-/// The time until a failed status write is tried again.
-const RETRY: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(mut shared: Shared, mut registered: watch::Receiver<Option<Outcome>>) {
     let mut repairer = Repairer::default();
@@ -93,22 +92,26 @@ async fn round(
     let mut survey = spawn_blocking(move || snapshot.survey()).await.ok()?;
     let busy = started.elapsed();
 
+    if shared.is_paused() {
+        survey.repairs.clear();
+    }
     repairer.repair(shared, &mut survey).await;
 
-    let now = Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default());
-    let surveyed = entries
-        .iter()
-        .filter(|(name, entry)| outcome.catalog.entries().get(*name) == Some(&entry.profile));
+    let now = report::now();
+    let surveyed = entries.iter().filter(|(name, entry)| {
+        outcome.catalog.policies().profiles.get(*name) == Some(&entry.read.0)
+    });
     let statuses: Vec<_> = surveyed
         .map(|(name, entry)| {
+            let (profile, problems) = (outcome.catalog.profile(name), entry.read.1.clone());
             let observed = Observed {
                 generation: entry.generation,
-                profile: entry.profile.as_deref().filter(|_| entry.problems.is_none()),
-                obstacle: match (entry.problems.clone(), &entry.profile) {
+                profile: profile.filter(|_| problems.is_none()),
+                obstacle: match (problems, profile) {
                     (Some(problems), Some(_)) => Some(Obstacle::InvalidAndRefusing(problems)),
                     (Some(problems), None) => Some(Obstacle::Invalid(problems)),
                     (None, profile) => {
-                        profile.as_ref().and_then(|it| obstacle(it, shared, workloads, outcome))
+                        profile.and_then(|it| obstacle(it, shared, workloads, outcome))
                     }
                 },
                 tally: survey.tallies.remove(name).unwrap_or_default(),
@@ -118,9 +121,15 @@ async fn round(
         .collect();
     shared.metrics.set_profiles(statuses.iter().map(|(name, _, status)| (*name, status)));
 
-    let outdated = statuses.iter().filter(|(_, entry, status)| entry.status != *status);
-    let writes: Vec<_> =
-        outdated.map(|(name, entry, status)| report::store(shared, name, entry, status)).collect();
+    let mut writes = Vec::new();
+    for (_, entry, status) in &statuses {
+        writes.push(report::store::<PlacementProfile, _, _>(
+            shared,
+            entry,
+            status,
+            news::news(&entry.status, status),
+        ));
+    }
     let failed: Vec<bool> = stream::iter(writes).buffer_unordered(CONCURRENCY).collect().await;
 
     // In a large and busy cluster, this keeps surveys to a tenth of a core.
@@ -141,6 +150,10 @@ fn obstacle(
         Some(Obstacle::NotRegistered(error.clone()))
     } else if shared.config.exclusions().shut_out(profile) {
         Some(Obstacle::NamespacesExcluded)
+    } else if let Some(pool) =
+        profile.pools().iter().find(|it| outcome.catalog.policies().usable_pool(it).is_none())
+    {
+        Some(Obstacle::PoolNotFound(pool.clone()))
     } else if !priority.is_empty() && shared.policy.priority_classes.get(priority).is_none() {
         Some(Obstacle::PriorityClassNotFound(priority.clone()))
     } else if !runtime.is_empty() && workloads.runtime_classes.get(runtime).is_none() {

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use berth_cluster::{ApiError, Attempt};
+use berth_cluster::{ApiError, Attempt, write};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Api;
@@ -22,7 +22,6 @@ use crate::{
     events::{self, Notice, Severity},
     metrics::Write,
     run::Shared,
-    write,
 };
 
 /// The most pods written in one round, so that status is not held up by a long queue.

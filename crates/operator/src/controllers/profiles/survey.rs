@@ -10,10 +10,10 @@ use berth_engine::{
     Catalog,
     assessment::{Assessment, assess, daemon_set_patch},
     catalog::{Namespace, Selection},
-    merge::Context,
+    merge::{Binding, Context},
     pod::Pod,
     selector::Labels,
-    status::Tally,
+    status::profile::Tally,
 };
 
 use super::{
@@ -82,9 +82,10 @@ impl Snapshot {
 
         for (key, template) in &self.daemon_sets {
             let Some((namespace, name)) = key.split_once('/') else { continue };
-            let Some(needed) =
-                daemon_set_patch(template, &self.select(template, namespace).profiles)
-            else {
+            let Some(needed) = daemon_set_patch(
+                template,
+                &self.select(template, namespace, Binding::DaemonSetTemplate).profiles,
+            ) else {
                 continue;
             };
             for profile in needed.profiles {
@@ -100,20 +101,20 @@ impl Snapshot {
         survey
     }
 
-    fn select(&self, pod: &Pod, namespace: &str) -> Selection<'_> {
+    fn select(&self, pod: &Pod, namespace: &str, binding: Binding) -> Selection<'_> {
         let labels = self.namespaces.get(namespace).map(Arc::as_ref);
-        self.catalog.select(pod, Namespace { name: namespace, labels })
+        self.catalog.select(pod, Namespace { name: namespace, labels }, binding)
     }
 
     fn assess(&self, pod: &LivePod, namespace: &str) -> Assessment {
-        let selection = self.select(&pod.shape, namespace);
+        let selection = self.select(&pod.shape, namespace, pod.binding);
         let context = Context {
             binding: pod.binding,
             default_priority_classes: &self.default_priority_classes,
         };
         // A pod is not helped onto a node while some profile that it should have is out of reach.
         let is_whole = selection.refusal.is_none()
-            && selection.broken.is_empty()
+            && selection.blocked.is_empty()
             && selection.undecided.is_empty();
         assess(&pod.shape, &selection.profiles, context, pod.waiting.is_some() && is_whole)
     }

@@ -9,7 +9,7 @@ use berth_engine::{
     merge::Binding,
     pod::{Pod, PodSpec},
 };
-use k8s_openapi::api::{apps::v1::DaemonSet, core::v1 as core, node::v1::RuntimeClass};
+use k8s_openapi::api::{core::v1 as core, node::v1::RuntimeClass};
 use kube::{
     Api, Resource,
     api::{ObjectMeta, PartialObjectMeta},
@@ -18,7 +18,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 
-use crate::{cache::Cache, run::Shared};
+use crate::{cache::Cache, controllers::daemon_set::StoredDaemonSet, run::Shared};
 
 /// The caches that are needed only while there is a profile.
 pub(super) struct Workloads {
@@ -111,18 +111,6 @@ fn binding(metadata: &ObjectMeta) -> Binding {
     } else {
         Binding::Scheduled
     }
-}
-
-#[derive(Clone, Debug, Deserialize, Resource)]
-#[resource(inherit = DaemonSet)]
-struct StoredDaemonSet {
-    metadata: ObjectMeta,
-    spec: DaemonSetSpec,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct DaemonSetSpec {
-    template: Pod,
 }
 
 /// One copy of each distinct pod.

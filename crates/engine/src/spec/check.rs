@@ -1,26 +1,40 @@
-//! A position in a profile, and the checks that many fields share.
+//! A position in a resource, and the checks that many fields share.
 
 use std::{cell::RefCell, fmt::Display, ops::RangeInclusive};
 
-use crate::field_path::{FieldPath, Problem};
+use berth_api::limits::ENTRIES;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use super::Problems;
+use crate::{
+    field_path::{FieldPath, Problem},
+    selector::{Labels, Test},
+};
+
+/// No limit on a list's length.
+pub(crate) const ANY: usize = usize::MAX;
 
 /// A field being checked. Checks record what is wrong and go on, so that one run finds it all.
-pub(super) struct Field<'a> {
+pub(crate) struct Field<'a> {
     path: FieldPath,
     problems: &'a RefCell<Vec<Problem>>,
 }
 
-impl<'a> Field<'a> {
-    pub(super) fn root(problems: &'a RefCell<Vec<Problem>>) -> Self {
-        Self { path: FieldPath::default(), problems }
+impl Field<'_> {
+    /// Runs checks from the root of a resource.
+    pub(crate) fn check_all(checks: impl FnOnce(&Field)) -> Result<(), Problems> {
+        let problems = RefCell::default();
+        checks(&Field { path: FieldPath::default(), problems: &problems });
+        let problems = problems.into_inner();
+        if problems.is_empty() { Ok(()) } else { Err(Problems(problems)) }
     }
 
-    pub(super) fn get(&self, key: &str) -> Self {
+    pub(crate) fn get(&self, key: &str) -> Self {
         Self { path: self.path.key(key), problems: self.problems }
     }
 
     /// Checks a list's length, and then each of its items.
-    pub(super) fn each<'v, T: 'v>(
+    pub(crate) fn each<'v, T: 'v>(
         &self,
         items: impl IntoIterator<Item = &'v T>,
         at_most: usize,
@@ -34,31 +48,31 @@ impl<'a> Field<'a> {
         self.at_most(count, at_most);
     }
 
-    pub(super) fn at_most(&self, count: usize, limit: usize) {
+    pub(crate) fn at_most(&self, count: usize, limit: usize) {
         self.require(count <= limit, format_args!("must have at most {limit} entries"));
     }
 
-    pub(super) fn require(&self, holds: bool, message: impl Display) {
+    pub(crate) fn require(&self, holds: bool, message: impl Display) {
         if !holds {
             let problem = Problem { path: self.path.clone(), message: message.to_string() };
             self.problems.borrow_mut().push(problem);
         }
     }
 
-    pub(super) fn one_of(&self, value: Option<&str>, allowed: &[&str]) {
+    pub(crate) fn one_of(&self, value: Option<&str>, allowed: &[&str]) {
         if let Some(value) = value.filter(|value| !allowed.contains(value)) {
             let named: Vec<_> = allowed.iter().copied().filter(|name| !name.is_empty()).collect();
             self.require(false, format_args!("must be one of {}, not {value:?}", named.join(", ")));
         }
     }
 
-    pub(super) fn within(&self, value: Option<impl Into<i64>>, range: RangeInclusive<i32>) {
+    pub(crate) fn within(&self, value: Option<impl Into<i64>>, range: RangeInclusive<i32>) {
         let (least, most) = (i64::from(*range.start()), i64::from(*range.end()));
         let holds = value.is_none_or(|value| (least..=most).contains(&value.into()));
         self.require(holds, format_args!("must be between {least} and {most}"));
     }
 
-    pub(super) fn label_key(&self, key: &str) {
+    pub(crate) fn label_key(&self, key: &str) {
         let holds = match key.split_once('/') {
             Some((prefix, name)) => is_object_name(prefix) && is_name(name),
             None => is_name(key),
@@ -69,7 +83,7 @@ impl<'a> Field<'a> {
         );
     }
 
-    pub(super) fn label_value(&self, value: &str) {
+    pub(crate) fn label_value(&self, value: &str) {
         self.require(
             value.is_empty() || is_name(value),
             format_args!(
@@ -78,7 +92,7 @@ impl<'a> Field<'a> {
         );
     }
 
-    pub(super) fn object_name(&self, name: &str) {
+    pub(crate) fn object_name(&self, name: &str) {
         self.require(
             is_object_name(name),
             format_args!("must be a name of lower-case letters, digits, '-' and '.', not {name:?}"),
@@ -106,4 +120,52 @@ fn is_word(text: &str, is_letter: fn(char) -> bool, inner: &str) -> bool {
     text.starts_with(is_letter)
         && text.ends_with(is_letter)
         && text.chars().all(|c| is_letter(c) || inner.contains(c))
+}
+
+pub(crate) fn labels(at: &Field, labels: &Labels) {
+    at.at_most(labels.len(), ENTRIES);
+    for (key, value) in labels {
+        at.get(key).label_key(key);
+        at.get(key).label_value(value);
+    }
+}
+
+pub(crate) fn keys_of(selector: Option<&LabelSelector>) -> impl Iterator<Item = &String> {
+    selector.into_iter().flat_map(|selector| {
+        let expressions = selector.match_expressions.iter().flatten().map(|each| &each.key);
+        selector.match_labels.iter().flat_map(Labels::keys).chain(expressions)
+    })
+}
+
+pub(crate) fn label_selector(at: &Field, selector: Option<&LabelSelector>) {
+    let Some(selector) = selector else { return };
+    if let Some(equal) = &selector.match_labels {
+        labels(&at.get("matchLabels"), equal);
+    }
+    let expressions = selector.match_expressions.iter().flatten();
+    at.get("matchExpressions").each(expressions, ENTRIES, |at, each| {
+        let operators = ["In", "NotIn", "Exists", "DoesNotExist"];
+        expression(at, &each.key, &each.operator, each.values.as_deref(), &operators);
+    });
+}
+
+pub(crate) fn expression(
+    at: &Field,
+    key: &str,
+    operator: &str,
+    values: Option<&[String]>,
+    operators: &[&str],
+) {
+    let values = values.unwrap_or_default();
+    at.get("key").label_key(key);
+    at.get("operator").one_of(Some(operator), operators);
+    at.get("values").each(values, ANY, |at, value| at.label_value(value));
+    let needs = match operator {
+        "In" | "NotIn" => "must not be empty",
+        "Exists" | "DoesNotExist" => "must be empty",
+        "Gt" | "Lt" => "must be one integer",
+        _ => return,
+    };
+    let holds = Test::parse(operator, values).is_some();
+    at.get("values").require(holds, format_args!("{needs} when operator is {operator}"));
 }

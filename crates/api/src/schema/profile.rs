@@ -1,56 +1,16 @@
-//! What the API server checks when a resource is applied.
-//!
-//! Kubernetes validates its own types in Go, so their published schemas accept almost anything.
-//! These rules are laid over them, so that a mistake is refused on the profile and not later on
-//! each of its pods. The engine makes the same checks for files and for stored objects.
+//! The rules for a PlacementProfile.
 
-use schemars::{Schema, json_schema, transform::transform_subschemas};
-use serde_json::{Value, json};
+use schemars::Schema;
+use serde_json::json;
 
-/// Bounds on a profile. The API server accepts CEL rules only over bounded input.
-pub mod limits {
-    /// The most entries in any list or map.
-    pub const ENTRIES: usize = 64;
-    /// The most terms in any one kind of affinity.
-    pub const TERMS: usize = 16;
-    /// The longest duration, in seconds: one week.
-    pub const SECONDS: u64 = 7 * 24 * 3600;
-}
+use super::{
+    DOMAIN, Field, label_key, label_selector, labels, limits, requirements, unwrap_descriptions,
+};
 
-const NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
-const DOMAIN: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*";
 const QUANTITY: &str =
     "^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$";
-const GO_DURATION: &str = "^[+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+$";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-
-pub(crate) fn duration() -> Schema {
-    let max = limits::SECONDS;
-    json_schema!({
-        "x-kubernetes-int-or-string": true,
-        "maxLength": 32,
-        "x-kubernetes-validations": [{
-            "rule": format!(
-                "type(self) == int ? self >= 0 && self <= {max} : \
-                 self.matches('^[+]?[0-9]{{1,9}}$') ? int(self) <= {max} : \
-                 self.matches('{GO_DURATION}') && duration(self) <= duration('{max}s')"
-            ),
-            "message": "must be whole seconds such as 600, or a duration such as 10m or 1m30s, \
-                        and at most 168h",
-        }],
-    })
-}
-
-/// Joins the lines of doc comments, since `kubectl explain` wraps descriptions itself.
-pub(crate) fn unwrap_descriptions(schema: &mut Schema) {
-    if let Some(Value::String(description)) = schema.get_mut("description") {
-        let paragraphs: Vec<_> =
-            description.split("\n\n").map(|it| it.replace('\n', " ")).collect();
-        *description = paragraphs.join("\n\n");
-    }
-    transform_subschemas(&mut unwrap_descriptions, schema);
-}
 
 pub(crate) fn profile(schema: &mut Schema) {
     unwrap_descriptions(schema);
@@ -72,6 +32,14 @@ pub(crate) fn profile(schema: &mut Schema) {
     );
     label_selector(spec.get("namespaceSelector"));
     label_selector(spec.get("podSelector"));
+    let mut pools = spec.get("pools");
+    pools.set("x-kubernetes-list-type", "set");
+    pools.items(limits::TERMS).matching(&format!("^{DOMAIN}$"), 253);
+    spec.rule_on(
+        ".allowOtherNodes",
+        "!has(self.allowOtherNodes) || !self.allowOtherNodes || has(self.pools) && size(self.pools) > 0",
+        "needs pools",
+    );
     toleration(spec.get("tolerations").items(limits::ENTRIES));
     labels(spec.get("nodeSelector"));
     affinity(spec.get("affinity"));
@@ -100,35 +68,6 @@ pub(crate) fn profile(schema: &mut Schema) {
     dns.get("searches").items(32);
     resources(spec.get("resources"));
     termination(spec.get("termination"));
-}
-
-fn label_key() -> String {
-    format!("({DOMAIN}/)?{NAME}")
-}
-
-fn labels(mut map: Field) {
-    map.rule(
-        &format!("self.all(key, key.matches('^{}$'))", label_key()),
-        "every key must be a label key, such as pool or example.com/pool",
-    );
-    map.values().label_value();
-}
-
-fn label_selector(mut selector: Field) {
-    labels(selector.get("matchLabels"));
-    requirements(selector.get("matchExpressions"), &["In", "NotIn", "Exists", "DoesNotExist"]);
-}
-
-fn requirements(list: Field, operators: &[&str]) {
-    let mut requirement = list.items(limits::ENTRIES);
-    requirement.get("key").label_key();
-    requirement.get("operator").one_of(operators);
-    requirement.get("values").child("items").label_value();
-    requirement.rule_on(
-        ".values",
-        "(self.operator in ['Exists', 'DoesNotExist']) != (has(self.values) && size(self.values) > 0)",
-        "must be empty with Exists and DoesNotExist, and must not be with any other operator",
-    );
 }
 
 fn toleration(mut toleration: Field) {
@@ -271,69 +210,4 @@ fn termination(mut termination: Field) {
         "!has(self.preset) || !has(self.longestRequestEnv)",
         "cannot be combined with preset: keep one of them",
     );
-}
-
-/// A place in a schema. One that does not exist is a mistake in this file, which the tests catch.
-struct Field<'a>(Option<&'a mut Value>);
-
-impl<'a> Field<'a> {
-    fn child(self, key: &str) -> Field<'a> {
-        let child = self.0.and_then(|schema| schema.get_mut(key));
-        debug_assert!(child.is_some(), "the schema has no {key} here");
-        Field(child)
-    }
-
-    fn get(&mut self, property: &str) -> Field<'_> {
-        Field(self.0.as_deref_mut()).child("properties").child(property)
-    }
-
-    fn items(mut self, at_most: usize) -> Field<'a> {
-        self.set("maxItems", at_most);
-        self.child("items")
-    }
-
-    fn values(mut self) -> Field<'a> {
-        self.set("maxProperties", limits::ENTRIES);
-        self.child("additionalProperties")
-    }
-
-    fn set(&mut self, keyword: &str, value: impl Into<Value>) -> &mut Self {
-        if let Some(Value::Object(schema)) = &mut self.0 {
-            schema.insert(keyword.to_owned(), value.into());
-        }
-        self
-    }
-
-    fn one_of(&mut self, values: &[&str]) {
-        self.set("enum", values);
-    }
-
-    fn matching(&mut self, pattern: &str, max_length: usize) -> &mut Self {
-        self.set("pattern", pattern).set("maxLength", max_length)
-    }
-
-    fn label_key(&mut self) {
-        self.matching(&format!("^{}$", label_key()), 317);
-    }
-
-    fn label_value(&mut self) {
-        self.matching(&format!("^({NAME})?$"), 63);
-    }
-
-    fn rule(&mut self, rule: &str, message: &str) {
-        self.validate(json!({"rule": rule, "message": message}));
-    }
-
-    /// Adds a rule whose failure is reported on the child at `path`.
-    fn rule_on(&mut self, path: &str, rule: &str, message: &str) {
-        self.validate(json!({"rule": rule, "message": message, "fieldPath": path}));
-    }
-
-    fn validate(&mut self, validation: Value) {
-        if let Some(Value::Object(schema)) = &mut self.0
-            && let Value::Array(all) = schema.entry("x-kubernetes-validations").or_insert(json!([]))
-        {
-            all.push(validation);
-        }
-    }
 }

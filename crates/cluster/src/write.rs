@@ -2,9 +2,8 @@
 
 use std::fmt::Debug;
 
-use berth_api::names::WEBHOOK_CONFIGURATION;
+use berth_api::names::REVERT_FINALIZER;
 use json_patch::{PatchOperation, ReplaceOperation, jsonptr::PointerBuf};
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
 use kube::{
     Api, Resource, ResourceExt,
     api::{Patch, PatchParams, PostParams},
@@ -13,16 +12,18 @@ use serde::{Serialize, de::DeserializeOwned};
 
 const FIELD_MANAGER: &str = "berth";
 
-pub(crate) fn post_params() -> PostParams {
+/// The parameters of a create or an update by Berth.
+pub fn post_params() -> PostParams {
     PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() }
 }
 
-pub(crate) fn patch_params() -> PatchParams {
+/// The parameters of a patch by Berth.
+pub fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }
 
 /// A JSON patch that fails with a conflict unless the object is still at `version`.
-pub(crate) fn at_version(version: &str, mut patch: json_patch::Patch) -> Patch<()> {
+pub fn at_version(version: &str, mut patch: json_patch::Patch) -> Patch<()> {
     patch.0.push(PatchOperation::Replace(ReplaceOperation {
         path: PointerBuf::from_tokens(["metadata", "resourceVersion"]),
         value: version.into(),
@@ -31,7 +32,7 @@ pub(crate) fn at_version(version: &str, mut patch: json_patch::Patch) -> Patch<(
 }
 
 /// A JSON patch that sets one top-level member of an object that is still at `version`.
-pub(crate) fn set_member(
+pub fn set_member(
     version: &str,
     member: &str,
     value: impl Serialize,
@@ -47,7 +48,7 @@ pub(crate) fn set_member(
 ///
 /// Creation is by server-side apply, because RBAC can then limit it to one name, which it cannot
 /// for a POST. Each replica applies as itself and without force, so the loser of a race conflicts.
-pub(crate) async fn save<K>(api: &Api<K>, object: &K, replica: &str) -> Result<K, kube::Error>
+pub async fn save<K>(api: &Api<K>, object: &K, replica: &str) -> Result<K, kube::Error>
 where
     K: Resource + Clone + DeserializeOwned + Serialize + Debug,
 {
@@ -60,12 +61,12 @@ where
     api.patch(&name, &PatchParams::apply(manager), &Patch::Apply(object)).await
 }
 
-/// Replaces the hooks of Berth's webhook configuration, if that is still at `version`.
-pub(crate) async fn hooks(
-    api: &Api<MutatingWebhookConfiguration>,
-    version: &str,
-    hooks: &[MutatingWebhook],
-) -> Result<MutatingWebhookConfiguration, kube::Error> {
-    api.patch(WEBHOOK_CONFIGURATION, &patch_params(), &set_member(version, "webhooks", hooks)?)
-        .await
+/// A JSON patch that adds or removes the finalizer of a pool that is still at `version`.
+pub fn set_finalizer(version: &str, finalizers: &[String], wanted: bool) -> Patch<()> {
+    let others = finalizers.iter().map(String::as_str).filter(|it| *it != REVERT_FINALIZER);
+    let operation = PatchOperation::Add(json_patch::AddOperation {
+        path: PointerBuf::from_tokens(["metadata", "finalizers"]),
+        value: others.chain(wanted.then_some(REVERT_FINALIZER)).collect(),
+    });
+    at_version(version, json_patch::Patch(vec![operation]))
 }

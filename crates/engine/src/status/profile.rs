@@ -3,18 +3,10 @@
 use std::collections::BTreeMap;
 
 use berth_api::profile::{DaemonSetPatch, PlacementProfileStatus, PodCounts, PodWarning};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::{Profile, assessment::Standing, profile::Problems, registration::MAX_REGIONS};
-
-/// The type of the one condition that every Berth resource has.
-pub const READY: &str = "Ready";
-
-/// The most warnings, and the most DaemonSets, that a status lists.
-const MAX_LISTED: usize = 10;
-
-/// The most characters in a condition's message.
-const MAX_MESSAGE: usize = 2000;
+use super::{Conditions, MAX_LISTED, READY};
+use crate::{Profile, assessment::Standing, registration::MAX_REGIONS, spec::Problems};
 
 /// What one profile's pods and DaemonSets add up to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -68,6 +60,9 @@ pub enum Obstacle {
     )]
     NamespacesExcluded,
 
+    #[error("PlacementPool {0} is missing or invalid, so the profile's new pods are refused.")]
+    PoolNotFound(String),
+
     #[error(
         "PriorityClass {0} does not exist, so the API server refuses pods that get it. Create it."
     )]
@@ -93,14 +88,10 @@ impl Obstacle {
             Self::NamespacesExcluded => "NamespacesExcluded",
             Self::PriorityClassNotFound(_) => "PriorityClassNotFound",
             Self::RuntimeClassNotFound(_) => "RuntimeClassNotFound",
+            Self::PoolNotFound(_) => "PoolNotFound",
             Self::FailsOpen => "FailsOpen",
         }
     }
-}
-
-/// A status's `Ready` condition.
-pub fn ready(status: &PlacementProfileStatus) -> Option<&Condition> {
-    status.conditions.iter().find(|condition| condition.type_ == READY)
 }
 
 /// What has been observed of one profile.
@@ -122,18 +113,11 @@ pub fn status(
     previous: &PlacementProfileStatus,
     now: Time,
 ) -> PlacementProfileStatus {
-    let (state, reason, message) = match &observed.obstacle {
-        None => ("True", "Registered", "New pods get this profile.".to_owned()),
-        Some(obstacle) => ("False", obstacle.reason(), obstacle.to_string()),
-    };
-    let unchanged = ready(previous).filter(|condition| condition.status == state);
-    let condition = Condition {
-        type_: READY.to_owned(),
-        status: state.to_owned(),
-        reason: reason.to_owned(),
-        message: message.chars().take(MAX_MESSAGE).collect(),
-        observed_generation: observed.generation,
-        last_transition_time: unchanged.map_or(now, |it| it.last_transition_time.clone()),
+    let conditions =
+        Conditions { previous: &previous.conditions, generation: observed.generation, now };
+    let condition = match &observed.obstacle {
+        None => conditions.make(READY, true, "Registered", "New pods get this profile."),
+        Some(obstacle) => conditions.make(READY, false, obstacle.reason(), obstacle),
     };
     let mut warnings: Vec<_> = observed.tally.warnings.into_values().collect();
     warnings.sort_by_key(|warning| std::cmp::Reverse(warning.pods));

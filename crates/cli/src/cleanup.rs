@@ -1,0 +1,238 @@
+//! `berth cleanup`
+
+use std::{
+    fmt::{Debug, Write},
+    time::Duration,
+};
+
+use berth_api::names::{CLUSTER_PLACEMENT, WEBHOOK_CONFIGURATION};
+use berth_cluster::{
+    ApiError, Attempt, Stored, StoredCluster, StoredPool,
+    nodes::{self, CONCURRENCY, Versioned},
+    webhooks::Phase,
+    write,
+};
+use berth_engine::{
+    catalog::Policies,
+    node::{Node, undo},
+};
+use clap::Args;
+use futures::{StreamExt, stream};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams},
+};
+use serde_json::json;
+
+use crate::{
+    ClusterArgs, Failure, Outcome,
+    output::{self, BOLD, inert},
+};
+
+/// Another writer can get in between a read and a write, so the steps are worked out again.
+const ATTEMPTS: usize = 5;
+
+/// Undo Berth's changes to the cluster, even with the operator dead
+///
+/// Removes the webhook configurations, pauses the controllers, and restores the nodes' taints and
+/// labels. Pods and your own resources stay. Without --yes it only shows what it would do.
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  berth cleanup\n  berth cleanup --yes && helm uninstall berth -n berth-system"
+)]
+pub(crate) struct Cleanup {
+    /// Do it
+    #[arg(long)]
+    yes: bool,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+enum Step {
+    Unregister(Phase),
+    Pause,
+    Restore(Box<(Versioned, Node)>),
+    Release(Box<StoredPool>),
+}
+
+impl Cleanup {
+    pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
+        let client = self.cluster.client().await?;
+        let steps = plan(&client).await?;
+        if steps.is_empty() {
+            output::show("There is nothing to undo.\n")?;
+            return Ok(Outcome::Clean);
+        }
+        let mut text = String::new();
+        for step in &steps {
+            writeln!(text, "{}", inert(step.describe()))?;
+        }
+        output::show(&text)?;
+        if !self.yes {
+            output::show(&format!(
+                "\n{BOLD}Nothing has been changed.{BOLD:#} To do this, add --yes.\n"
+            ))?;
+            return Ok(Outcome::Clean);
+        }
+
+        let errors = carry_out(&client, steps).await?;
+        if errors.is_empty() {
+            let after = "To use Berth again, run helm upgrade and set paused: false.";
+            output::show(&format!("\n{BOLD}Done.{BOLD:#} {after}\n"))?;
+            return Ok(Outcome::Clean);
+        }
+        errors.iter().for_each(output::error);
+        Err("the rest is done; correct these and run berth cleanup --yes again".into())
+    }
+}
+
+async fn all<K: Resource<DynamicType = ()> + Clone + Debug>(
+    client: &Client,
+) -> Result<Vec<Stored<K>>, ApiError> {
+    match Api::all(client.clone())
+        .list(&ListParams::default())
+        .await
+        .to(format_args!("list {}", K::plural(&())))
+    {
+        Err(error) if error.is_not_found() => Ok(Vec::new()),
+        listed => Ok(listed?.items),
+    }
+}
+
+async fn plan(client: &Client) -> Result<Vec<Step>, ApiError> {
+    let mut steps = Vec::new();
+    for phase in Phase::BOTH {
+        let found = phase.api(client).get_opt(WEBHOOK_CONFIGURATION).await;
+        steps.extend(
+            found.to(format_args!("read {}", phase.describe()))?.map(|_| Step::Unregister(phase)),
+        );
+    }
+    let (pools, cluster): (Vec<StoredPool>, Vec<StoredCluster>) =
+        (all(client).await?, all(client).await?);
+    let policies = Policies {
+        pools: pools.iter().map(|pool| (pool.name_any(), pool.read())).collect(),
+        cluster: cluster.first().map(StoredCluster::read),
+        ..Policies::default()
+    };
+    // An operator that is alive, or comes back, would otherwise make its changes again.
+    if (!pools.is_empty() || !cluster.is_empty()) && !policies.is_paused() {
+        steps.push(Step::Pause);
+    }
+    for versioned in nodes::list(client).await? {
+        let restored = undo(&versioned.node, &policies);
+        steps.extend(
+            (restored != *versioned.node).then(|| Step::Restore(Box::new((versioned, restored)))),
+        );
+    }
+    steps.extend(
+        pools
+            .into_iter()
+            .filter(|pool| pool.read().has_finalizer)
+            .map(|it| Step::Release(Box::new(it))),
+    );
+    Ok(steps)
+}
+
+/// Takes the steps, and says why any could not be taken, or did not last.
+async fn carry_out(client: &Client, mut steps: Vec<Step>) -> Result<Vec<String>, ApiError> {
+    let mut errors = Vec::new();
+    for _ in 0..ATTEMPTS {
+        errors.clear();
+        for stage in steps.chunk_by(|a, b| std::mem::discriminant(a) == std::mem::discriminant(b)) {
+            // A pool that is being deleted must outlast the last node that holds something of its.
+            if matches!(stage, [Step::Release(_), ..]) && !errors.is_empty() {
+                break;
+            }
+            let results: Vec<_> = stream::iter(stage)
+                .map(|step| step.take(client))
+                .buffer_unordered(CONCURRENCY)
+                .collect()
+                .await;
+            errors.extend(
+                results
+                    .into_iter()
+                    .filter_map(Result::err)
+                    .filter(|it| !it.is_not_found())
+                    .map(|it| it.to_string()),
+            );
+        }
+        // An operator may have had writes under way when it was paused.
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        steps = plan(client).await?;
+        if steps.is_empty() {
+            return Ok(Vec::new());
+        }
+    }
+    if errors.is_empty() {
+        let undone = |step: &Step| {
+            format!(
+                "an operator or a GitOps tool keeps undoing this, so stop that: {}",
+                step.describe()
+            )
+        };
+        errors.extend(steps.iter().map(undone));
+    }
+    Ok(errors)
+}
+
+impl Step {
+    fn describe(&self) -> String {
+        match self {
+            Self::Unregister(phase) => format!("delete {}", phase.describe()),
+            Self::Pause => format!("set paused: true in ClusterPlacement {CLUSTER_PLACEMENT}"),
+            Self::Release(pool) => {
+                format!("remove the finalizer of PlacementPool {}", pool.name_any())
+            }
+            Self::Restore(nodes) => {
+                let (from, to) = (&nodes.0.node, &nodes.1);
+                let changes =
+                    [("remove", from.marks_beyond(to)), ("restore", to.marks_beyond(from))];
+                let mut parts = Vec::new();
+                for (verb, marks) in changes {
+                    let kind = |is_taint| if is_taint { "taint" } else { "label" };
+                    parts.extend(
+                        marks.iter().map(|it| format!("{verb} {} {it}", kind(it.effect.is_some()))),
+                    );
+                }
+                let what = if parts.is_empty() {
+                    "remove Berth's record".to_owned()
+                } else {
+                    parts.join(", ")
+                };
+                format!("node {}: {what}", to.name)
+            }
+        }
+    }
+
+    async fn take(&self, client: &Client) -> Result<(), ApiError> {
+        let taken = match self {
+            Self::Unregister(phase) => phase
+                .api(client)
+                .delete(WEBHOOK_CONFIGURATION, &DeleteParams::default())
+                .await
+                .map(drop),
+            Self::Pause => {
+                let paused = json!({"apiVersion": berth_api::API_VERSION, "kind": "ClusterPlacement", "metadata": {"name": CLUSTER_PLACEMENT}, "spec": {"paused": true}});
+                let apply = PatchParams::apply("berth-cleanup").force();
+                Api::<StoredCluster>::all(client.clone())
+                    .patch(CLUSTER_PLACEMENT, &apply, &Patch::Apply(paused))
+                    .await
+                    .map(drop)
+            }
+            Self::Restore(nodes) => nodes.0.change_to(&nodes.1, client).await.map(drop),
+            Self::Release(pool) => {
+                let patch = write::set_finalizer(
+                    &pool.resource_version().unwrap_or_default(),
+                    pool.finalizers(),
+                    false,
+                );
+                Api::<StoredPool>::all(client.clone())
+                    .patch(&pool.name_any(), &write::patch_params(), &patch)
+                    .await
+                    .map(drop)
+            }
+        };
+        taken.to(format_args!("do this: {}", self.describe()))
+    }
+}

@@ -1,0 +1,95 @@
+//! Berth's resources as the API server holds them.
+
+use std::{borrow::Cow, marker::PhantomData, sync::Arc};
+
+use berth_api::{
+    ClusterPlacement, PlacementPool, PlacementProfile, cluster::ClusterPlacementStatus,
+    pool::PlacementPoolStatus,
+};
+use berth_engine::{Profile, cluster::ClusterPolicy, pool::Pool, spec::Problems};
+use kube::{Resource, api::ObjectMeta};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+/// A resource of kind `K` whose content has not been read yet, so that one bad one fails no list.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(bound = "")]
+pub struct Stored<K> {
+    /// Its metadata.
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    spec: Value,
+    #[serde(default)]
+    status: Value,
+    #[serde(skip)]
+    kind: PhantomData<K>,
+}
+
+/// A stored PlacementProfile.
+pub type StoredProfile = Stored<PlacementProfile>;
+/// A stored PlacementPool.
+pub type StoredPool = Stored<PlacementPool>;
+/// The stored ClusterPlacement.
+pub type StoredCluster = Stored<ClusterPlacement>;
+
+impl<K> Stored<K> {
+    /// The status. One that cannot be read counts as empty, and so gets rewritten.
+    pub fn status<S: DeserializeOwned + Default>(&self) -> S {
+        S::deserialize(&self.status).unwrap_or_default()
+    }
+}
+
+impl StoredProfile {
+    /// Reads and checks the spec. Gives the profile's entry for the catalog, and what is wrong.
+    pub fn read(&self) -> (Option<Arc<Profile>>, Option<Problems>) {
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        match Profile::from_json(name, &self.spec) {
+            Ok(profile) => (Some(Arc::new(profile)), None),
+            Err(problems) => (Profile::stand_in(name, &self.spec).map(Arc::new), Some(problems)),
+        }
+    }
+}
+
+impl StoredPool {
+    /// Reads and checks the pool.
+    pub fn read(&self) -> Arc<Pool> {
+        Arc::new(Pool::new(&self.metadata, &self.spec, &self.status::<PlacementPoolStatus>().owned))
+    }
+}
+
+impl StoredCluster {
+    /// Reads and checks the settings.
+    pub fn read(&self) -> Arc<ClusterPolicy> {
+        let owned = self.status::<ClusterPlacementStatus>().owned;
+        Arc::new(ClusterPolicy::new(&self.metadata, &self.spec, &owned))
+    }
+}
+
+impl<K: Resource<DynamicType = ()>> Resource for Stored<K> {
+    type DynamicType = ();
+    type Scope = K::Scope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        K::kind(&())
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        K::group(&())
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        K::version(&())
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        K::plural(&())
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

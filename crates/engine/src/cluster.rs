@@ -1,0 +1,63 @@
+//! The ClusterPlacement, checked and made ready to apply.
+
+use berth_api::cluster::{ClusterPlacementSpec, PinnedAction, Schedulable};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+
+use crate::{
+    catalog::Namespace,
+    field_path::decode,
+    node::Owner,
+    selector::Selector,
+    spec::{
+        self, Problems,
+        check::{Field, label_selector},
+    },
+};
+
+/// The ClusterPlacement. An invalid one sets nothing, but can still pause.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterPolicy {
+    /// How nodes' records refer to it, and what they may attribute to it.
+    pub owner: Owner,
+    /// When control-plane nodes take workloads.
+    pub schedulable: Option<Schedulable>,
+    pub(crate) pinned_pods: Option<(PinnedAction, Selector)>,
+    pub(crate) paused: bool,
+    pub(crate) problems: Option<Problems>,
+}
+
+impl ClusterPolicy {
+    /// Reads it from its metadata, its spec, and its `status.owned`.
+    pub fn new(metadata: &ObjectMeta, spec: &Value, owned: &[String]) -> Self {
+        let read = spec::read("ClusterPlacement", spec, |spec, at| {
+            let spec: ClusterPlacementSpec = decode(spec, at)?;
+            let pinned = spec.pinned_pods.and_then(|it| Some((it.action?, it.namespace_selector)));
+            let namespaces = pinned.as_ref().map(|(_, namespaces)| namespaces);
+            Field::check_all(|root| {
+                label_selector(
+                    &root.get("spec").get("pinnedPods").get("namespaceSelector"),
+                    namespaces,
+                );
+            })?;
+            let pinned = pinned
+                .map(|(action, it)| spec::selector(&it).map(|it| (action, it)))
+                .transpose()?;
+            Ok((spec.control_plane.and_then(|it| it.schedulable), pinned))
+        });
+        let (schedulable, pinned_pods) = read.clone().unwrap_or_default();
+        Self {
+            owner: Owner::new("ClusterPlacement", metadata, owned),
+            schedulable,
+            pinned_pods,
+            paused: spec["paused"] == true,
+            problems: read.err(),
+        }
+    }
+
+    /// What happens to a pod in this namespace that is pinned past a taint.
+    pub fn pinned_action(&self, namespace: Namespace) -> Option<PinnedAction> {
+        let (action, namespaces) = self.pinned_pods.as_ref()?;
+        namespace.is_in(namespaces)?.then_some(*action)
+    }
+}

@@ -1,0 +1,84 @@
+//! Pods that `nodeName` takes past a taint or a cordon. Only the scheduler honours those.
+
+use std::fmt;
+
+use crate::{
+    merge::affinity::require_nodes,
+    node::{Mark, Node},
+    node_terms::Term,
+    pod::Pod,
+};
+
+/// Taints that report a node's condition. They pass by themselves, and the kubelet acts on them.
+const CONDITIONS: [&str; 6] = [
+    "not-ready",
+    "unreachable",
+    "memory-pressure",
+    "disk-pressure",
+    "pid-pressure",
+    "network-unavailable",
+];
+
+/// A pod that is pinned to a node that the scheduler would not give it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bypass {
+    node: String,
+    user: String,
+    taints: Vec<Mark>,
+}
+
+impl fmt::Display for Bypass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { node, user, taints } = self;
+        let name = |taint: &Mark| {
+            if *taint == Mark::cordon() {
+                format!("{taint} (it is cordoned)")
+            } else {
+                taint.to_string()
+            }
+        };
+        let toleration = |taint: &Mark| match taint.value.as_str() {
+            "" => {
+                format!("{{key: {}, operator: Exists, effect: {}}}", taint.key, taint.effect_name())
+            }
+            value => {
+                format!("{{key: {}, value: {value:?}, effect: {}}}", taint.key, taint.effect_name())
+            }
+        };
+        let all = |describe: &dyn Fn(&Mark) -> String| {
+            taints.iter().map(describe).collect::<Vec<_>>().join(", ")
+        };
+        write!(
+            f,
+            "{user} pinned the pod to node {node} with nodeName, past the taint {}; to allow that, add the toleration {}",
+            all(&name),
+            all(&toleration),
+        )
+    }
+}
+
+/// Says how a pod that `user` pins to `node` gets past its taints, if it does.
+pub fn bypass(pod: &Pod, node: &Node, user: &str) -> Option<Bypass> {
+    let is_condition = |taint: &Mark| {
+        taint.key.strip_prefix("node.kubernetes.io/").is_some_and(|it| CONDITIONS.contains(&it))
+    };
+    let mut taints = node.barriers();
+    taints.retain(|taint| !is_condition(taint) && !taint.is_tolerated_by(pod.tolerations()));
+    (!taints.is_empty() && !pod.is_mirror()).then(|| Bypass {
+        node: node.name.clone(),
+        user: user.to_owned(),
+        taints,
+    })
+}
+
+/// The pod with required affinity for its node in place of `nodeName`.
+pub fn unpinned(pod: &Pod) -> Pod {
+    let mut pod = pod.clone();
+    if let Some(spec) = &mut pod.spec
+        && let Some(node) = spec.node_name.take()
+    {
+        // One term multiplies nothing, so this always fits.
+        require_nodes(spec.affinity.get_or_insert_default(), &[Term::for_node(&node)]);
+    }
+    pod
+}

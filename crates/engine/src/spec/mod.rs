@@ -1,0 +1,102 @@
+//! Reading a resource's spec from JSON that nothing has checked.
+
+pub(crate) mod check;
+
+use std::{collections::BTreeMap, fmt, sync::LazyLock};
+
+pub use check::{is_namespace_name, is_object_name};
+use k8s_openapi::{
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+        CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+    },
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use serde_json::Value;
+
+use crate::{
+    field_path::{FieldPath, Problem},
+    selector::Selector,
+};
+
+/// The schema of each kind's spec.
+static SCHEMAS: LazyLock<BTreeMap<String, JSONSchemaProps>> = LazyLock::new(|| {
+    let of_spec = |crd: CustomResourceDefinition| {
+        let root = crd.spec.versions.into_iter().next()?.schema?.open_api_v3_schema?;
+        Some((crd.spec.names.kind, root.properties?.remove("spec")?))
+    };
+    berth_api::crds().into_iter().filter_map(of_spec).collect()
+});
+
+/// Every mistake in a resource.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Problems(pub Vec<Problem>);
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all: Vec<_> = self.0.iter().map(Problem::to_string).collect();
+        f.write_str(&all.join("; "))
+    }
+}
+
+impl From<Problem> for Problems {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+/// Hands `build` a spec without its nulls, and reports its mistakes with any unknown fields.
+///
+/// An unknown field is a mistake. In a file it is misspelt, and in a cluster it comes from a newer
+/// Berth. Either way, acting on the rest would do what was not meant.
+pub(crate) fn read<T>(
+    kind: &str,
+    spec: &Value,
+    build: impl FnOnce(&Value, &FieldPath) -> Result<T, Problems>,
+) -> Result<T, Problems> {
+    let at = FieldPath::default().key("spec");
+    let mut spec =
+        if spec.is_null() { Value::Object(serde_json::Map::new()) } else { spec.clone() };
+    let mut problems = Vec::new();
+    if let Some(schema) = SCHEMAS.get(kind) {
+        prune(&mut spec, schema, &at, &mut problems);
+    }
+    match build(&spec, &at) {
+        Ok(value) if problems.is_empty() => return Ok(value),
+        Ok(_) => {}
+        Err(Problems(more)) => problems.extend(more),
+    }
+    Err(Problems(problems))
+}
+
+/// Reads a selector that has passed its checks.
+pub(crate) fn selector(selector: &LabelSelector) -> Result<Selector, Problem> {
+    let message = "has a malformed selector".to_owned();
+    Selector::from_label_selector(selector)
+        .ok_or(Problem { path: FieldPath::default().key("spec"), message })
+}
+
+/// Drops nulls, as the API server does, and drops and reports fields that the schema lacks.
+fn prune(value: &mut Value, schema: &JSONSchemaProps, at: &FieldPath, problems: &mut Vec<Problem>) {
+    match (value, &schema.properties, &schema.items) {
+        (Value::Object(members), Some(known), _) => members.retain(|key, member| {
+            let Some(schema) = known.get(key) else {
+                let distance = |other: &&String| strsim::damerau_levenshtein(key, other);
+                let nearest = known.keys().min_by_key(distance).filter(|it| distance(it) <= 3);
+                let message = match nearest {
+                    Some(nearest) => format!("unknown field; did you mean {nearest}?"),
+                    None => "unknown field; remove it".to_owned(),
+                };
+                problems.push(Problem { path: at.key(key), message });
+                return false;
+            };
+            prune(member, schema, &at.key(key), problems);
+            !member.is_null()
+        }),
+        (Value::Array(items), _, Some(JSONSchemaPropsOrArray::Schema(schema))) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                prune(item, schema, &at.index(index), problems);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,50 @@
+//! Each resource's status, from what has been observed.
+
+pub mod nodes;
+pub mod profile;
+
+use std::fmt::Display;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+/// The type of the one condition that every Berth resource has.
+pub const READY: &str = "Ready";
+
+/// The most entries in a list of warnings or problems.
+const MAX_LISTED: usize = 10;
+
+/// The most characters in a message.
+const MAX_MESSAGE: usize = 2000;
+
+/// The `Ready` condition among these.
+pub fn ready(conditions: &[Condition]) -> Option<&Condition> {
+    conditions.iter().find(|condition| condition.type_ == READY)
+}
+
+/// Makes conditions that keep their transition time for as long as their status stays the same.
+struct Conditions<'a> {
+    previous: &'a [Condition],
+    generation: Option<i64>,
+    now: Time,
+}
+
+impl Conditions<'_> {
+    fn make(&self, kind: &str, holds: bool, reason: &str, message: impl Display) -> Condition {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = self.previous.iter().find(|it| it.type_ == kind && it.status == status);
+        Condition {
+            type_: kind.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: shortened(message),
+            observed_generation: self.generation,
+            last_transition_time: unchanged
+                .map_or(&self.now, |it| &it.last_transition_time)
+                .clone(),
+        }
+    }
+}
+
+fn shortened(message: impl Display) -> String {
+    message.to_string().chars().take(MAX_MESSAGE).collect()
+}

@@ -1,0 +1,137 @@
+//! What a set of manifests shows of the cluster that they are for.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use berth_api::API_VERSION;
+use berth_engine::{
+    Catalog, Profile, catalog::Policies, field_path::FieldPath, pool::Pool, selector::Labels,
+    spec::Problems,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::{Diagnostic, Document, Object};
+
+/// One of Berth's kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// PlacementProfile.
+    Profile,
+    /// PlacementPool.
+    Pool,
+    /// ClusterPlacement.
+    Cluster,
+}
+
+const KINDS: [(Kind, &str); 3] = [
+    (Kind::Profile, "PlacementProfile"),
+    (Kind::Pool, "PlacementPool"),
+    (Kind::Cluster, "ClusterPlacement"),
+];
+
+/// Which of Berth's kinds an object is meant as. A near miss counts, and is then reported.
+pub fn berth_kind(object: &Object) -> Option<Kind> {
+    nearest(object).map(|(kind, _)| kind)
+}
+
+fn nearest(object: &Object) -> Option<(Kind, &'static str)> {
+    let is_near = |text: &str, name: &str| {
+        strsim::damerau_levenshtein(&text.to_lowercase(), &name.to_lowercase()) <= 2
+    };
+    KINDS
+        .into_iter()
+        .find(|(_, name)| is_near(object.kind, name) && is_near(object.group(), "berth.dev"))
+}
+
+#[derive(Default)]
+pub(crate) struct Cluster {
+    pub(crate) catalog: Catalog,
+    pub(crate) namespaces: BTreeMap<String, Labels>,
+    pub(crate) default_priority_classes: Vec<String>,
+}
+
+impl Cluster {
+    /// Fails with every mistake in Berth's resources.
+    pub(crate) fn among(documents: &[Document]) -> Result<Self, Vec<Diagnostic>> {
+        let (mut cluster, mut policies, mut errors) =
+            (Self::default(), Policies::default(), Vec::new());
+        for object in documents.iter().flat_map(Document::objects) {
+            let name = object.name().to_owned();
+            if let Some((kind, spelling)) = nearest(&object) {
+                let mut mistakes = check_outline(&object, spelling);
+                match add(&mut policies, kind, &object) {
+                    Ok(true) => {}
+                    Ok(false) => {
+                        let at = FieldPath::default().key("metadata").key("name");
+                        mistakes.push(object.say(
+                            &at,
+                            "differs from an earlier one of that name; rename or remove one",
+                        ));
+                    }
+                    Err(problems) => mistakes.extend(problems.0.iter().map(|it| object.report(it))),
+                }
+                mistakes.sort_by_key(|mistake| mistake.line);
+                errors.extend(mistakes);
+            } else if (object.group(), object.kind) == ("", "Namespace") {
+                match object
+                    .decode::<Option<Labels>>(&FieldPath::default().key("metadata").key("labels"))
+                {
+                    Ok(labels) => cluster
+                        .namespaces
+                        .entry(name)
+                        .or_default()
+                        .extend(labels.unwrap_or_default()),
+                    Err(error) => errors.push(error),
+                }
+            } else if object.kind == "PriorityClass" && object.value["globalDefault"] == true {
+                cluster.default_priority_classes.push(name);
+            }
+        }
+        cluster.catalog = Catalog::new(policies);
+        if errors.is_empty() { Ok(cluster) } else { Err(errors) }
+    }
+}
+
+/// Reads a resource into `policies`, and says whether it agrees with any earlier one of its name.
+fn add(policies: &mut Policies, kind: Kind, object: &Object) -> Result<bool, Problems> {
+    let (name, spec) = (object.name().to_owned(), &object.value["spec"]);
+    Ok(match kind {
+        Kind::Profile => {
+            let profile = Some(Arc::new(Profile::from_json(&name, spec)?));
+            policies.profiles.insert(name, profile.clone()).is_none_or(|it| it == profile)
+        }
+        Kind::Pool => {
+            let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
+            let pool = Arc::new(Pool::new(&metadata, spec, &[]));
+            pool.rules.as_ref().map_err(Problems::clone)?;
+            policies.pools.insert(name, pool.clone()).is_none_or(|it| it == pool)
+        }
+        // It changes a pod only by what is on its node, which files do not show.
+        Kind::Cluster => true,
+    })
+}
+
+/// The mistakes outside a resource's spec.
+fn check_outline(object: &Object, kind: &str) -> Vec<Diagnostic> {
+    let root = FieldPath::default();
+    let known = ["apiVersion", "kind", "metadata", "spec", "status"];
+    let members = object.value.as_object().into_iter().flat_map(serde_json::Map::keys);
+    let mut errors: Vec<_> = members
+        .filter(|key| !known.contains(&key.as_str()))
+        .map(|key| {
+            object.say(
+                &root.key(key),
+                format_args!("{key}: unknown field; does it belong under spec?"),
+            )
+        })
+        .collect();
+    for (key, written, right) in
+        [("apiVersion", object.api_version, API_VERSION), ("kind", object.kind, kind)]
+    {
+        if written != right {
+            errors.push(
+                object.say(&root.key(key), format_args!("{key}: must be {right}, not {written:?}")),
+            );
+        }
+    }
+    errors
+}

@@ -1,0 +1,91 @@
+//! Asking the API server, for what the caches lack or may be a moment behind on.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use berth_cluster::{ApiError, Attempt, StoredPool, StoredProfile, nodes};
+use berth_engine::{Catalog, node::Node, selector::Labels, spec::is_object_name};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use kube::{Api, ResourceExt, api::ListParams};
+use tokio::sync::Semaphore;
+
+use super::Failure;
+use crate::run::Shared;
+
+/// Well within the time that the API server waits for the webhook.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Bounds the load that pods can put on the API server through Berth.
+static TURNS: Semaphore = Semaphore::const_new(16);
+
+/// Runs reads in their turn, and in time.
+pub(super) async fn ask<T>(reads: impl Future<Output = Result<T, ApiError>>) -> Result<T, Failure> {
+    let in_turn = async {
+        let _turn = TURNS.acquire().await;
+        reads.await
+    };
+    match tokio::time::timeout(TIMEOUT, in_turn).await {
+        Ok(result) => result.map_err(|error| Failure::Unavailable(error.to_string())),
+        Err(_) => {
+            Err(Failure::Unavailable("the API server did not answer Berth in time".to_owned()))
+        }
+    }
+}
+
+/// The catalog with the profiles of these names read afresh, or all of them, and their pools too.
+pub(super) async fn catalog(
+    shared: &Shared,
+    cached: &Arc<Catalog>,
+    names: Option<&[&str]>,
+) -> Result<Arc<Catalog>, ApiError> {
+    let api = Api::<StoredProfile>::all(shared.client.clone());
+    let stored = match names {
+        None => api.list(&ListParams::default()).await.to("list PlacementProfiles")?.items,
+        Some(names) => {
+            let found = try_join_all(names.iter().map(|name| api.get_opt(name))).await;
+            found.to("read a PlacementProfile")?.into_iter().flatten().collect()
+        }
+    };
+    let fresh: BTreeMap<_, _> = stored.iter().map(|it| (it.name_any(), it.read().0)).collect();
+    let uses_pools = fresh.values().flatten().any(|profile| !profile.pools().is_empty());
+    // This is the usual case for a name that OpenFaaS owns.
+    let is_known = |name: &&str| cached.policies().profiles.get(*name) == fresh.get(*name);
+    if !uses_pools && names.is_some_and(|names| names.iter().all(is_known)) {
+        return Ok(cached.clone());
+    }
+
+    let mut policies = cached.policies().clone();
+    policies.profiles.retain(|name, _| names.is_some_and(|names| !names.contains(&name.as_str())));
+    policies.profiles.extend(fresh);
+    if uses_pools {
+        let pools =
+            Api::<StoredPool>::all(shared.client.clone()).list(&ListParams::default()).await;
+        policies.pools =
+            pools.to("list PlacementPools")?.iter().map(|it| (it.name_any(), it.read())).collect();
+    }
+    Ok(Arc::new(Catalog::new(policies)))
+}
+
+pub(super) async fn labels(shared: &Shared, name: &str) -> Result<Arc<Labels>, ApiError> {
+    let api = Api::<Namespace>::all(shared.client.clone());
+    let namespace = api.get_metadata(name).await.to(format_args!("read namespace {name}"))?;
+    Ok(Arc::new(namespace.metadata.labels.unwrap_or_default()))
+}
+
+/// The node that a pod is pinned to. Such pods are few, so replicas keep no cache of nodes.
+pub(super) async fn node(
+    shared: &Shared,
+    name: Option<&str>,
+) -> Result<Option<Arc<Node>>, ApiError> {
+    let Some(name) = name.filter(|name| is_object_name(name)) else { return Ok(None) };
+    Ok(nodes::get(&shared.client, name).await?.map(|it| it.node))
+}
+
+/// Whether any unfinished pod is bound to the node of this name.
+pub(super) async fn has_pods(shared: &Shared, node: &str) -> Result<bool, ApiError> {
+    let bound = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
+    // The API server's cache has an index for this, where etcd would be searched.
+    let from_cache = ListParams::default().fields(&bound).match_any();
+    let pods = Api::<Pod>::all(shared.client.clone()).list_metadata(&from_cache).await;
+    Ok(!pods.to(format_args!("list the pods of node {node}"))?.items.is_empty())
+}

@@ -1,0 +1,33 @@
+//! Giving a joining node its taints, before any pod can land on it. A node is never refused.
+
+use berth_engine::{
+    Catalog,
+    node::{Node, Situation, decide},
+};
+use tracing::info;
+
+use super::{
+    Failure, live,
+    review::{Decision, Request, Verdict},
+};
+use crate::run::Shared;
+
+pub(super) async fn judge(
+    shared: &Shared,
+    catalog: &Catalog,
+    request: &Request<'_>,
+) -> Result<Verdict, Failure> {
+    let node: Node = request.object()?;
+    let decided =
+        |is_empty| decide(&node, catalog.policies(), Situation::Joining { is_empty }).node;
+    let (mut wanted, cautious) = (decided(true), decided(false));
+    // When in doubt, a NoExecute taint is left to the controller, which knows the pods.
+    if wanted != cautious && live::ask(live::has_pods(shared, &node.name)).await.unwrap_or(true) {
+        wanted = cautious;
+    }
+    if wanted == node {
+        return Ok(Decision::Allow.into());
+    }
+    info!(node = node.name, "tainted a joining node");
+    Ok(Decision::Patch(node.patch_to(&wanted)).into())
+}

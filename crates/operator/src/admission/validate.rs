@@ -1,0 +1,58 @@
+//! Judging a pod as it will be stored: may it have its pool, and its node?
+
+use berth_api::cluster::PinnedAction;
+use berth_engine::{
+    Catalog,
+    access::{self, Change},
+    catalog::Namespace,
+    merge::Binding,
+    pinned,
+    pod::Pod,
+};
+use tracing::info;
+
+use super::{
+    Failure, live,
+    review::{Decision, Request, Verdict},
+};
+use crate::run::Shared;
+
+pub(super) async fn judge(
+    shared: &Shared,
+    catalog: &Catalog,
+    request: &Request<'_>,
+) -> Result<Verdict, Failure> {
+    let (pod, name): (Pod, _) = (request.object()?, request.namespace()?);
+    let before: Option<Pod> =
+        (request.operation == "UPDATE").then(|| request.old_object()).transpose()?;
+    let binding = request.binding(&pod);
+
+    // Few pods get this far, and none should be judged by labels that are a moment old.
+    let destination = access::destination(&pod, binding).filter(|_| before.is_none());
+    let reads =
+        async { tokio::try_join!(live::labels(shared, name), live::node(shared, destination)) };
+    let (labels, node) = live::ask(reads).await?;
+    let namespace = Namespace { name, labels: Some(&labels) };
+
+    let refuse = |reason: String| {
+        info!(namespace = name, pod = request.pod_name(), reason, "refused a pod");
+        Ok(Decision::Refuse(reason).into())
+    };
+    let change = before.as_ref().map_or(Change::Create(node.as_deref()), Change::Update);
+    if let Err(intrusion) = access::check(&pod, change, catalog.policies(), namespace, binding) {
+        return refuse(intrusion.to_string());
+    }
+    let action = catalog.policies().cluster.as_ref().and_then(|it| it.pinned_action(namespace));
+    let bypass = node
+        .filter(|_| binding == Binding::Pinned)
+        .and_then(|node| pinned::bypass(&pod, &node, request.user()));
+    match (action, bypass) {
+        (Some(PinnedAction::Deny), Some(bypass)) => refuse(bypass.to_string()),
+        (Some(_), Some(bypass)) => {
+            // A controller discards its warnings, so the log may be the only trace.
+            info!(namespace = name, pod = request.pod_name(), "{bypass}");
+            Ok(Verdict::warning(Some(bypass)))
+        }
+        _ => Ok(Decision::Allow.into()),
+    }
+}

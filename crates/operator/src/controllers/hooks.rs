@@ -1,0 +1,89 @@
+//! Hooks as the API server stores them. Every default is spelt out, so that they compare equal.
+
+use berth_api::{names, profile::FailurePolicy};
+use berth_cluster::webhooks::Phase;
+use berth_engine::registration::{Condition, Hook, Registration};
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::{
+        MatchCondition, MutatingWebhook, RuleWithOperations, ServiceReference, WebhookClientConfig,
+    },
+};
+
+use crate::{Config, Endpoint, admission::Route};
+
+pub(super) fn webhooks(
+    registration: &Registration,
+    phase: Phase,
+    config: &Config,
+    bundle: &[u8],
+) -> Vec<MutatingWebhook> {
+    let webhook = |(index, hook): (usize, &Hook)| {
+        let policy = hook.condition.failure_policy();
+        let route = match (phase, policy) {
+            (Phase::Validating, _) => Route::Validate,
+            (Phase::Mutating, policy) => Route::Mutate(policy),
+        };
+        let label = hook.condition.label();
+        let condition = |expression| vec![MatchCondition { name: label.to_owned(), expression }];
+        MutatingWebhook {
+            name: format!("{label}-{index}.hooks.berth.dev"),
+            admission_review_versions: vec!["v1".to_owned()],
+            client_config: client_config(config, route.path(), bundle),
+            failure_policy: Some(match policy {
+                FailurePolicy::Ignore => "Ignore".to_owned(),
+                FailurePolicy::Fail => "Fail".to_owned(),
+            }),
+            match_conditions: hook.condition.expression().map(condition),
+            match_policy: Some("Equivalent".to_owned()),
+            namespace_selector: Some(hook.region.namespaces.to_label_selector()),
+            object_selector: Some(hook.region.pods.to_label_selector()),
+            // A later webhook may add a container, which needs the profile too.
+            reinvocation_policy: (phase == Phase::Mutating).then(|| "IfNeeded".to_owned()),
+            rules: Some(rules(&hook.condition)),
+            side_effects: "None".to_owned(),
+            timeout_seconds: Some(config.timeout_seconds.into()),
+        }
+    };
+    let hooks =
+        if phase == Phase::Mutating { &registration.hooks } else { &registration.validating };
+    hooks.iter().enumerate().map(webhook).collect()
+}
+
+fn rules(condition: &Condition) -> Vec<RuleWithOperations> {
+    let rule = |group: &str, operations: &[&str], resources: &[&str]| {
+        let all = |texts: &[&str]| Some(texts.iter().map(|&text| text.to_owned()).collect());
+        RuleWithOperations {
+            api_groups: all(&[group]),
+            api_versions: all(&[if group.is_empty() { "v1" } else { "v1alpha1" }]),
+            operations: all(operations),
+            resources: all(resources),
+            scope: Some("*".to_owned()),
+        }
+    };
+    match condition {
+        Condition::JoiningNode => vec![rule("", &["CREATE"], &["nodes"])],
+        Condition::Access(..) => vec![rule("", &["CREATE", "UPDATE"], &["pods"])],
+        Condition::PolicyChange => vec![
+            rule("berth.dev", &["DELETE"], &["placementprofiles", "placementpools"]),
+            rule("berth.dev", &["CREATE", "UPDATE"], &["clusterplacements"]),
+        ],
+        _ => vec![rule("", &["CREATE"], &["pods"])],
+    }
+}
+
+fn client_config(config: &Config, path: &str, bundle: &[u8]) -> WebhookClientConfig {
+    let (service, url) = match &config.endpoint {
+        Endpoint::Url(url) => (None, Some(format!("{url}{path}"))),
+        Endpoint::Service { .. } => {
+            let service = ServiceReference {
+                name: names::SERVICE.to_owned(),
+                namespace: config.namespace.clone(),
+                path: Some(path.to_owned()),
+                port: Some(443),
+            };
+            (Some(service), None)
+        }
+    };
+    WebhookClientConfig { ca_bundle: Some(ByteString(bundle.to_vec())), service, url }
+}

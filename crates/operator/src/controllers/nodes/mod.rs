@@ -1,0 +1,267 @@
+//! Keeps nodes as the pools and the ClusterPlacement say, and their status true.
+//!
+//! One controller serves both kinds, so that all of a node's changes are one write. All it needs to
+//! finish a change is in the cluster, so it can be stopped at any point.
+
+mod residents;
+mod writer;
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use berth_api::{ClusterPlacement, PlacementPool, cluster::Door, names::CLUSTER_PLACEMENT};
+use berth_cluster::{
+    Attempt, StoredPool,
+    nodes::{StoredNode, Versioned},
+    write,
+};
+use berth_engine::{
+    catalog::Policies,
+    node::{
+        Situation,
+        control_plane::{Workers, door},
+        decide,
+    },
+    status::nodes::{Observed, Tally, cluster_status, pool_status},
+};
+use kube::Api;
+use tokio::{
+    sync::watch,
+    task::{JoinSet, block_in_place},
+    time::{sleep, sleep_until},
+};
+use tracing::warn;
+
+use self::{
+    residents::Residents,
+    writer::{Change, Writer},
+};
+use super::{
+    registration::Outcome,
+    report::{self, RETRY, condition_news},
+};
+use crate::{
+    cache::{Cache, Entries, changed},
+    metrics::Write,
+    policy::{ClusterEntry, PoolEntry},
+    run::Shared,
+};
+
+/// The least time between rounds.
+const PAUSE: Duration = Duration::from_millis(25);
+
+/// How often to look again at the pods that stand in a taint's way.
+const POD_RECHECK: Duration = Duration::from_secs(2);
+
+pub(super) async fn run(mut shared: Shared, mut registered: watch::Receiver<Option<Outcome>>) {
+    let has_policies = |shared: &Shared| {
+        shared.policy.pools.read(Entries::is_empty) == Some(false)
+            || shared.policy.cluster.get(CLUSTER_PLACEMENT).is_some()
+    };
+    loop {
+        while !has_policies(&shared) {
+            tokio::select! {
+                () = shared.policy.pools.changed() => {}
+                () = shared.policy.cluster.changed() => {}
+            }
+        }
+        let mut tasks = JoinSet::new();
+        let nodes = Cache::watch(
+            &mut tasks,
+            Api::<StoredNode>::all(shared.client.clone()),
+            None,
+            Versioned::from,
+        );
+        let mut controller = Controller { nodes, residents: None, writer: Writer::default() };
+        loop {
+            // After the last resource has gone, one more round clears its records away.
+            let is_last = !has_policies(&shared) && controller.nodes.is_synced();
+            let outcome = registered.borrow_and_update().clone();
+            let again_at = controller.round(&shared, outcome.as_ref()).await;
+            if is_last && again_at.is_none() {
+                break;
+            }
+            tokio::select! {
+                () = changed(&mut registered) => {}
+                () = shared.policy.pools.changed() => {}
+                () = shared.policy.cluster.changed() => {}
+                () = controller.nodes.changed() => {}
+                () = sleep_until(again_at.unwrap_or_else(Instant::now).into()), if again_at.is_some() => {}
+                _ = tasks.join_next() => return,
+            }
+        }
+    }
+}
+
+struct Controller {
+    nodes: Cache<Versioned>,
+    residents: Option<Residents>,
+    writer: Writer,
+}
+
+/// What one look at every node found.
+#[derive(Default)]
+struct Survey {
+    /// By owner.
+    tallies: BTreeMap<String, Tally>,
+    /// Those that are due.
+    changes: Vec<Change>,
+    door: Option<Door>,
+    workers: Workers,
+    again_at: Option<Instant>,
+}
+
+impl Survey {
+    fn again_by(&mut self, time: Instant) {
+        self.again_at = Some(self.again_at.map_or(time, |other| other.min(time)));
+    }
+}
+
+impl Controller {
+    /// Gathers, decides and writes once. Says when to do so again even if nothing changes.
+    async fn round(&mut self, shared: &Shared, outcome: Option<&Outcome>) -> Option<Instant> {
+        let started = Instant::now();
+        let pools = shared.policy.pools.read(Entries::clone)?;
+        let cluster = shared.policy.cluster.get(CLUSTER_PLACEMENT);
+        let policies = Policies {
+            pools: pools.iter().map(|(name, entry)| (name.clone(), entry.read.clone())).collect(),
+            cluster: cluster.as_ref().map(|entry| entry.read.clone()),
+            ..Policies::default()
+        };
+        let mut nodes = self.nodes.read(Entries::clone)?;
+        self.writer.catch_up(&mut nodes);
+        let needs_pods = policies.pools.values().any(|pool| pool.must_spare_pods());
+        self.residents = needs_pods
+            .then(|| self.residents.take().unwrap_or_else(|| Residents::watch(&shared.client)));
+
+        let previous = cluster.as_ref().and_then(|entry| entry.status.control_plane);
+        // Other threads take over this one's admission calls meanwhile.
+        let mut survey = block_in_place(|| self.survey(&nodes, &policies, previous));
+        let busy = started.elapsed();
+
+        let reporter = Reporter { shared, outcome, paused: policies.is_paused() };
+        let mut failed = false;
+        for entry in pools.values() {
+            let tally = survey.tallies.remove(&entry.read.owner.id).unwrap_or_default();
+            failed |= reporter.pool(entry, &tally).await;
+        }
+        if let Some(entry) = &cluster {
+            failed |= reporter.cluster(entry, &survey).await;
+        }
+        if failed {
+            survey.again_by(Instant::now() + RETRY);
+        }
+        if !survey.changes.is_empty() && !policies.is_paused() {
+            self.writer.write(shared, std::mem::take(&mut survey.changes)).await;
+            sleep(PAUSE).await;
+            return Some(Instant::now());
+        }
+        // In a large and busy cluster, this keeps surveys to a fraction of a core.
+        sleep(PAUSE.max(busy * 4)).await;
+        survey.again_at
+    }
+
+    fn survey(
+        &self,
+        nodes: &Entries<Versioned>,
+        policies: &Policies,
+        previous: Option<Door>,
+    ) -> Survey {
+        let workers = Workers::among(nodes.values().map(|it| it.node.as_ref()), policies);
+        let door = door(policies.cluster.as_ref().and_then(|it| it.schedulable), workers, previous);
+        let mut survey = Survey { door, workers, ..Survey::default() };
+        let pods = self.residents.as_ref().and_then(Residents::snapshot);
+        let by_node = pods.as_ref().map(residents::Snapshot::by_node);
+
+        for (name, versioned) in nodes {
+            let residents =
+                by_node.as_ref().map(|all| all.get(name.as_str()).map_or(&[][..], Vec::as_slice));
+            let decision =
+                decide(&versioned.node, policies, Situation::Existing { door, residents });
+            let change = (decision.node != *versioned.node)
+                .then(|| Change::new(versioned.clone(), decision.node));
+            let hold = self.writer.hold(name, change.as_ref());
+            for (owner, report) in &decision.reports {
+                survey.tallies.entry((*owner).to_owned()).or_default().add(
+                    name,
+                    report,
+                    hold.as_ref().map(|it| &it.issue),
+                );
+                // Pods change too often to start a round, so they are polled while they matter.
+                if self.residents.is_some() && (report.is_pending || !report.issues.is_empty()) {
+                    survey.again_by(
+                        Instant::now() + if pods.is_some() { POD_RECHECK } else { PAUSE },
+                    );
+                }
+            }
+            match hold.filter(|hold| hold.until > Instant::now()) {
+                Some(hold) => survey.again_by(hold.until),
+                None => survey.changes.extend(change),
+            }
+        }
+        survey
+    }
+}
+
+/// Writes to the resources themselves. Each method says whether to try again without a prompt.
+struct Reporter<'a> {
+    shared: &'a Shared,
+    outcome: Option<&'a Outcome>,
+    paused: bool,
+}
+
+impl Reporter<'_> {
+    fn observed(&self, generation: Option<i64>, is_in: impl Fn(&Policies) -> bool) -> Observed {
+        let outcome = self.outcome.filter(|outcome| is_in(outcome.catalog.policies()));
+        let registered = outcome.map(|outcome| outcome.error.clone().map_or(Ok(()), Err));
+        Observed { generation, registered, refused: None, paused: self.paused, now: report::now() }
+    }
+
+    async fn pool(&self, entry: &Arc<PoolEntry>, tally: &Tally) -> bool {
+        let pool = &entry.read;
+        let needs_finalizer =
+            pool.reverts() && !(pool.is_deleting && (tally.is_clear() || !pool.has_finalizer));
+        let mut refused = None;
+        if needs_finalizer != pool.has_finalizer && !self.paused {
+            let patch = write::set_finalizer(&entry.version, &entry.finalizers, needs_finalizer);
+            let api = Api::<StoredPool>::all(self.shared.client.clone());
+            let written = self.shared.metrics.wrote(
+                Write::Finalizer,
+                api.patch(&pool.name, &write::patch_params(), &patch).await,
+            );
+            match written.to(format_args!("change the finalizer of PlacementPool {}", pool.name)) {
+                Err(error) if !error.is_conflict() && !error.is_not_found() => {
+                    warn!("{error}; retrying");
+                    refused = Some(error.to_string());
+                }
+                // The pool has a new version, which starts another round.
+                _ => return false,
+            }
+        }
+        let observed = self
+            .observed(entry.generation, |it| it.pools.get(&pool.name).is_some_and(|it| it == pool));
+        let observed = Observed { refused, ..observed };
+        let status = pool_status(pool, tally, &observed, &entry.status);
+        let news = condition_news(&entry.status.conditions, &status.conditions);
+        report::store::<PlacementPool, _, _>(self.shared, entry, &status, news).await
+            || observed.refused.is_some()
+    }
+
+    async fn cluster(&self, entry: &ClusterEntry, survey: &Survey) -> bool {
+        let tally = survey.tallies.get(&entry.read.owner.id).cloned().unwrap_or_default();
+        let observed =
+            self.observed(entry.generation, |it| it.cluster.as_ref() == Some(&entry.read));
+        let status = cluster_status(
+            &entry.read,
+            (survey.door, survey.workers.count),
+            &tally,
+            &observed,
+            &entry.status,
+        );
+        let news = condition_news(&entry.status.conditions, &status.conditions);
+        report::store::<ClusterPlacement, _, _>(self.shared, entry, &status, news).await
+    }
+}

@@ -1,0 +1,162 @@
+//! Writing nodes: each on its own, with its own back-off.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::{Duration, Instant},
+};
+
+use berth_cluster::{
+    Attempt,
+    nodes::{CONCURRENCY, Versioned},
+};
+use berth_engine::node::{Issue, Mark, Node};
+use futures::{StreamExt, stream};
+use tracing::{info, warn};
+
+use crate::{
+    backoff::{Backoff, Repeats},
+    cache::Entries,
+    metrics::Write,
+    run::Shared,
+};
+
+/// The most nodes written in one round, so that an edit or a pause is soon heeded.
+const PER_ROUND: usize = 500;
+
+/// The marks that a write adds, and those that it removes.
+type Delta = [Vec<Mark>; 2];
+
+/// A mark and whether it is added, or `None` for a write to the record alone.
+type Step = Option<(Mark, bool)>;
+
+fn steps([added, removed]: &Delta) -> Vec<Step> {
+    let all: Vec<_> =
+        added.iter().map(|it| (it, true)).chain(removed.iter().map(|it| (it, false))).collect();
+    if all.is_empty() {
+        vec![None]
+    } else {
+        all.into_iter().map(|(mark, adds)| Some((mark.clone(), adds))).collect()
+    }
+}
+
+/// A node that is not as it should be.
+pub(super) struct Change {
+    from: Versioned,
+    to: Node,
+    delta: Delta,
+}
+
+impl Change {
+    pub(super) fn new(from: Versioned, to: Node) -> Self {
+        Self { delta: [to.marks_beyond(&from.node), from.node.marks_beyond(&to)], from, to }
+    }
+}
+
+/// What is remembered of the writes to each node.
+#[derive(Default)]
+pub(super) struct Writer(HashMap<String, History>);
+
+#[derive(Default)]
+struct History {
+    /// The node as last written, and the versions that this has replaced.
+    written: Option<(Versioned, Vec<String>)>,
+    /// Counted for each step alone, since another writer may undo them one at a time.
+    repeats: BTreeMap<Step, Repeats<()>>,
+    refusal: Option<Refusal>,
+}
+
+struct Refusal {
+    of: Delta,
+    message: String,
+    backoff: Backoff,
+    retry_at: Instant,
+}
+
+/// Why a node is being left alone, and until when.
+pub(super) struct Hold {
+    pub(super) issue: Issue,
+    pub(super) until: Instant,
+}
+
+impl Writer {
+    /// Lays this writer's own changes over a cache that has not shown them yet. Otherwise a pool
+    /// could seem to have nothing left on its nodes, and be let go too soon.
+    pub(super) fn catch_up(&mut self, nodes: &mut Entries<Versioned>) {
+        self.0.retain(|name, history| {
+            let Some(cached) = nodes.get_mut(name) else { return false };
+            history.written.take_if(|(_, replaced)| !replaced.contains(&cached.version));
+            if let Some((written, _)) = &history.written {
+                cached.clone_from(written);
+            }
+            true
+        });
+    }
+
+    /// The trouble with a node, given the change that it needs if it needs one.
+    pub(super) fn hold(&self, node: &str, change: Option<&Change>) -> Option<Hold> {
+        let history = self.0.get(node)?;
+        let delta = change.map(|change| &change.delta);
+        if let Some(refusal) = history.refusal.as_ref().filter(|it| Some(&it.of) == delta) {
+            return Some(Hold {
+                issue: Issue::Refused(refusal.message.clone()),
+                until: refusal.retry_at,
+            });
+        }
+        let steps = delta.map(steps).unwrap_or_default();
+        let held = steps.iter().filter_map(|step| history.repeats.get(step)?.held_until(&())).max();
+        let contested = history.repeats.values().filter_map(Repeats::contested_until).max();
+        let contested =
+            contested.map(|until| if change.is_some() { Instant::now() } else { until });
+        held.or(contested).map(|until| Hold { issue: Issue::Reverted, until })
+    }
+
+    /// Makes some of the changes. One that fails stops no other.
+    pub(super) async fn write(&mut self, shared: &Shared, changes: Vec<Change>) {
+        let attempt = async |change: Change| {
+            let written = shared
+                .metrics
+                .wrote(Write::Node, change.from.change_to(&change.to, &shared.client).await);
+            (written.to(format_args!("change node {}", change.to.name)), change)
+        };
+        let attempts: Vec<_> = changes.into_iter().take(PER_ROUND).map(attempt).collect();
+        let results: Vec<_> = stream::iter(attempts).buffer_unordered(CONCURRENCY).collect().await;
+        for (result, Change { from, to, delta }) in results {
+            let history = self.0.entry(to.name.clone()).or_default();
+            match result {
+                Ok(written) => {
+                    let [added, removed] = delta
+                        .each_ref()
+                        .map(|all| all.iter().map(Mark::to_string).collect::<Vec<_>>().join(","));
+                    info!(node = to.name, added, removed, "changed a node");
+                    let mut replaced =
+                        history.written.take().map(|(_, replaced)| replaced).unwrap_or_default();
+                    replaced.push(from.version);
+                    (history.written, history.refusal) = (Some((written, replaced)), None);
+                    history.repeats.retain(|_, repeats| repeats.is_recent());
+                    for step in steps(&delta) {
+                        // When Berth itself undoes a step, taking it again is no repeat.
+                        if let Some((mark, adds)) = &step {
+                            history.repeats.remove(&Some((mark.clone(), !adds)));
+                        }
+                        history.repeats.entry(step).or_default().note(());
+                    }
+                }
+                // The next round starts from the other writer's version.
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                Err(error) => {
+                    warn!("{error}; retrying");
+                    let earlier = history.refusal.take().filter(|it| it.of == delta);
+                    let mut backoff =
+                        earlier.map_or(Backoff::up_to(Duration::from_mins(5)), |it| it.backoff);
+                    let retry_at = Instant::now() + backoff.next_pause();
+                    history.refusal = Some(Refusal {
+                        of: delta,
+                        message: error.detail().to_owned(),
+                        backoff,
+                        retry_at,
+                    });
+                }
+            }
+        }
+    }
+}
