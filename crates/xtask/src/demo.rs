@@ -42,11 +42,14 @@ pub fn run(control_plane_only: bool) -> Result<()> {
     };
 
     let mut number = 0;
-    story::tainted_node(&cluster, |heading, outcome| {
+    let mut say = |heading: &str, outcome: &str| {
         number += 1;
         println!("\n{number}. {heading}");
         outcome.lines().for_each(|line| println!("   {line}"));
-    })?;
+    };
+    story::tainted_node(&cluster, &mut say)?;
+    story::control_plane(&cluster, "node-1", &mut say)?;
+    story::pinned_pods(&cluster, "node-2", &mut say)?;
 
     let environment = write_environment(&cluster, &berth)?;
     let shown = std::env::current_dir()

@@ -23,7 +23,10 @@ pub fn crds(cluster: &Cluster, berth: &Path) -> Result<()> {
     cluster
         .kubectl_command("apply --server-side -f -")
         .feed(&Command::new(berth).arg("crds").text()?)?;
-    eventually("the CRDs", || cluster.kubectl("get placementprofiles")).map(drop)
+    eventually("the CRDs", || {
+        cluster.kubectl("get placementprofiles,placementpools,clusterplacements")
+    })
+    .map(drop)
 }
 
 /// An operator running outside a control plane on loopback.

@@ -32,7 +32,7 @@ enum Task {
     },
     /// Write target/berth-image.tar, tagged localhost/berth:dev
     Image,
-    /// Measure admission against a webhook that does nothing
+    /// Measure Berth against the least that its jobs could cost
     Bench(bench::Settings),
     /// Rewrite the generated files
     Generate {

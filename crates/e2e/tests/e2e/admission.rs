@@ -7,6 +7,7 @@ use xtask::{
     install::Operator,
 };
 
+use crate::nodes::pool;
 use crate::world::{
     World, assert_contains, berth, documents, items, overlay, pod, profile, stamp, yaml,
 };
@@ -214,7 +215,7 @@ fn a_replica_whose_caches_are_behind_asks_the_api_server() {
     // An operator that may not watch profiles or namespaces never hears of a change to one.
     let world = World::new("behind");
     world.run("create clusterrole deaf --verb=get,list,create,update,patch --resource=*.*");
-    world.run("create clusterrole partly --verb=watch --resource=secrets,priorityclasses,mutatingwebhookconfigurations");
+    world.run("create clusterrole partly --verb=watch --resource=secrets,priorityclasses,mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterplacements");
     for role in ["deaf", "partly"] {
         world.run(&format!("create clusterrolebinding {role} --clusterrole={role} --user=deaf"));
     }
@@ -231,6 +232,12 @@ fn a_replica_whose_caches_are_behind_asks_the_api_server() {
     let named =
         world.dry_run(&pod("new", "app", "metadata: {annotations: {berth.dev/profile: named}}"));
     assert_contains(stamp(&named.object()), "named@");
+
+    world.put(&pool("new", ""));
+    world.put(&profile("new", "named", "podSelector: null, pools: [new]"));
+    let pooled =
+        world.dry_run(&pod("new", "app", "metadata: {annotations: {berth.dev/profile: named}}"));
+    assert!(pooled.object()["spec"]["affinity"].is_object());
 
     // A call to the hook that fails closed proves that some Fail profile applies.
     world.put(&profile("default", "strict", "failurePolicy: Fail"));

@@ -134,3 +134,25 @@ fn a_secret_that_something_else_keeps_is_followed_and_never_written() {
     assert_eq!(authorities.map(|it| operator.is_trusted_by(&it.certificate)), [false, true]);
     assert_eq!(operator.metric(r#"berth_api_writes_total{kind="certificate"}"#).unwrap(), 0);
 }
+
+#[test]
+fn the_leader_keeps_the_ca_of_a_replica_that_has_another_secret() {
+    let world = World::new("two-secrets");
+    world.operator("");
+    for name in ["first", "second"] {
+        let authority = Authority::new(world.folder(), &format!("{name}-ca")).unwrap();
+        store(&world, name, &authority, &authority.server(name, &["127.0.0.1"]).unwrap());
+        world.operator(&format!("--certificate-secret {name}"));
+        // The leader now puts the bundles in its own order, and must lose nothing in doing so.
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        let theirs = fs::read_to_string(&authority.certificate).unwrap();
+        for configuration in
+            world.list("mutatingwebhookconfigurations,validatingwebhookconfigurations").unwrap()
+        {
+            assert_contains(
+                &decode(&configuration["webhooks"][0]["clientConfig"]["caBundle"]),
+                &theirs,
+            );
+        }
+    }
+}

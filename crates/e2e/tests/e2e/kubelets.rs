@@ -8,11 +8,11 @@ use std::{
     thread,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xtask::{
     build,
-    cluster::{Authority, Cluster, EXTERNAL_KUBECONFIG, Kubelets},
+    cluster::{Authority, Cluster, EXTERNAL_KUBECONFIG, Kubelets, SPARE_NODE},
     command::{Run, eventually},
     image, install, story,
 };
@@ -20,10 +20,13 @@ use xtask::{
 use crate::{
     certificates::store,
     doctor::{assert_says, doctor},
-    world::{World, assert_contains, items, pod, profile, stamp},
+    nodes::{marks, pool},
+    world::{World, assert_contains, berth, items, pod, profile, stamp},
 };
 
-const NAMESPACES: &str = "berth-system openfaas-fn strict";
+const NAMESPACES: &str = "berth-system openfaas-fn shop strict";
+
+static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| image::all().unwrap());
 
 /// A cluster with the chart installed. These take turns, since a named cluster is shared.
 struct Installed {
@@ -43,13 +46,9 @@ impl Deref for Installed {
 impl Installed {
     /// Gives `None`, loudly, where containers cannot run. In CI that is a failure.
     fn new(name: &str) -> Option<Self> {
-        static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| image::all().unwrap());
         static TURN: Mutex<()> = Mutex::new(());
         let kubelets = Kubelets::available().inspect_err(|why| {
-            let line = format!("SKIPPED {name}: kubelets cannot run, as {why:#}; set {EXTERNAL_KUBECONFIG} to use a disposable cluster");
-            assert!(std::env::var_os("CI").is_none(), "{line}");
-            // Unlike eprintln, this is not swallowed when the test passes.
-            writeln!(std::io::stderr(), "\n*** {line} ***").unwrap();
+            skip(name, &format!("kubelets cannot run, as {why:#}; set {EXTERNAL_KUBECONFIG} to use a disposable cluster"));
         });
         let kubelets = kubelets.ok()?;
         let installed = Self {
@@ -78,8 +77,12 @@ impl Installed {
     }
 
     fn clean(&self) -> Result<()> {
+        self.command(berth()).args(["cleanup", "--yes"]).text()?;
         self.helm("uninstall berth -n berth-system --ignore-not-found --wait")?.text()?;
-        self.kubectl("delete crd placementprofiles.berth.dev --ignore-not-found")?;
+        for kind in ["placementprofiles", "placementpools", "clusterplacements"] {
+            self.kubectl(&format!("delete crd {kind}.berth.dev --ignore-not-found"))?;
+        }
+        self.kubectl("label nodes -l pool=gpu pool-")?;
         self.kubectl(&format!("delete namespace {NAMESPACES} --ignore-not-found"))?;
         for node in self.kubectl("get nodes -l pool=functions -o name")?.lines() {
             self.kubectl(&format!("taint {} {}-", node.replace('/', " "), story::TAINT))?;
@@ -99,6 +102,12 @@ impl Drop for Installed {
     }
 }
 
+fn skip(name: &str, why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "SKIPPED {name}: {why}");
+    // Unlike eprintln, this is not swallowed when the test passes.
+    writeln!(std::io::stderr(), "\n*** SKIPPED {name}: {why} ***").unwrap();
+}
+
 fn is_ready(pod: &Value) -> bool {
     items(&pod["status"]["conditions"])
         .iter()
@@ -116,15 +125,6 @@ fn a_pending_function_starts_on_its_tainted_node_and_uninstalling_leaves_no_webh
     story::tainted_node(&world, |_, _| ()).unwrap();
     world.await_event("functions", "Registered");
     world.assert_nothing_was_forbidden();
-
-    // A kubelet does not enforce NoSchedule, which is why a pinned pod needs no toleration.
-    let node = world.run("get nodes -l pool=functions -o jsonpath={.items[0].metadata.name}");
-    world.put(&pod(
-        "openfaas-fn",
-        "pinned",
-        &format!("spec: {{nodeName: {node}, terminationGracePeriodSeconds: 1}}"),
-    ));
-    world.until("pod -n openfaas-fn pinned", is_ready);
 
     world.put_profile(&profile("openfaas-fn", "strict", "failurePolicy: Fail"));
     world.helm("uninstall berth -n berth-system --wait").unwrap().text().unwrap();
@@ -256,4 +256,57 @@ fn the_chart_works_on_the_host_network() {
     world.until("pods -n berth-system", |list| items(&list["items"]).len() == 2);
     assert!(world.replicas().iter().all(|pod| pod["status"]["podIP"] == pod["status"]["hostIP"]));
     assert_says(doctor(&world, ""), 0, &["Berth is working"]);
+}
+
+#[test]
+fn a_pinned_pod_runs_past_a_taint_without_the_guard_and_not_with_it() {
+    let Some(world) = Installed::new("pinned-pods") else { return };
+    let node = world.list("nodes").unwrap().pop().unwrap()["metadata"]["name"].take();
+    story::pinned_pods(&world, node.as_str().unwrap(), |_, _| ()).unwrap();
+    assert_eq!(world.run("get pods -n shop -o name"), "pod/stowaway\npod/train");
+    world.run("delete placementpool gpu");
+    world.assert_nothing_was_forbidden();
+}
+
+#[test]
+fn a_node_that_joins_a_pool_is_never_seen_without_its_taint() {
+    let Some(world) = Installed::new("joining-kubelet") else { return };
+    if world.is_external {
+        return skip("joining-kubelet", "a kubelet cannot be added to a named cluster");
+    }
+    let selector =
+        format!("selector: {{matchLabels: {{pool: null, kubernetes.io/hostname: {SPARE_NODE}}}}}");
+    world.settle(
+        &pool("late", &format!("{selector}, labels: {{node-role.kubernetes.io/late: ''}}")),
+        "InSync",
+    );
+    let watch = world
+        .spawn(
+            "watch",
+            &mut world.kubectl_command("get nodes --watch --output-watch-events -o json"),
+        )
+        .unwrap();
+    let versions = || {
+        let log = watch.log();
+        serde_json::Deserializer::from_str(&log)
+            .into_iter::<Value>()
+            .map_while(Result::ok)
+            .collect::<Vec<_>>()
+    };
+    eventually("the watch", || versions().pop().context("it has not begun")).unwrap();
+
+    world.join_spare_node(&IMAGES).unwrap();
+    let is_done = |node: &Value| {
+        is_ready(node) && marks(node) == ["late:NoSchedule", "node-role.kubernetes.io/late="]
+    };
+    eventually("the node", || {
+        versions().into_iter().find(|it| is_done(&it["object"])).context("it is not ready")
+    })
+    .unwrap();
+    let seen: Vec<_> = versions()
+        .into_iter()
+        .filter(|it| it["object"]["metadata"]["name"] == SPARE_NODE)
+        .collect();
+    assert_eq!(seen[0]["type"], "ADDED");
+    assert!(seen.iter().all(|it| marks(&it["object"]).contains(&"late:NoSchedule".to_owned())));
 }

@@ -7,22 +7,24 @@ use crate::world::{World, assert_contains, berth, items, pod, profile, stamp, ya
 
 const TOLERATE: &str = "tolerations: [{key: pool, value: fn, effect: NoSchedule}]";
 
-fn is_unschedulable(pod: &Value) -> bool {
+pub(crate) fn is_unschedulable(pod: &Value) -> bool {
     pod["status"]["conditions"][0]["reason"] == "Unschedulable"
 }
 
-fn node_of(world: &World, namespace: &str, name: &str) -> Value {
+pub(crate) fn node_of(world: &World, namespace: &str, name: &str) -> Value {
     world.until(&format!("pod -n {namespace} {name}"), |pod| pod["spec"]["nodeName"].is_string())["spec"]["nodeName"].take()
 }
 
 #[test]
 fn the_demos_story_holds_on_a_control_plane_alone() {
-    let world = World(Cluster::control_plane("story", &["node-1", "node-2"]).unwrap());
+    let world = World(Cluster::control_plane("story", &["node-1", "node-2", "node-3"]).unwrap());
     install::crds(&world, berth()).unwrap();
     world.operator("");
     let mut steps = 0;
     story::tainted_node(&world, |_, _| steps += 1).unwrap();
-    assert_eq!(steps, 5);
+    story::control_plane(&world, "node-1", |_, _| steps += 1).unwrap();
+    story::pinned_pods(&world, "node-2", |_, _| steps += 1).unwrap();
+    assert_eq!(steps, 8);
 }
 
 #[test]

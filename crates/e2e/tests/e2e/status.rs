@@ -77,11 +77,11 @@ fn at_rest_nothing_is_written_even_by_a_new_leader() {
     sleep(Duration::from_secs(12));
     assert_eq!((versions(), first.metric("berth_api_writes_total").unwrap()), (before, writes));
 
-    // Its successor has another port, and so must register once. All else is as it should be.
+    // Its successor has another port, and so must write both configurations. All else is as it should be.
     first.process.signal(xtask::cluster::Signal::TERM).unwrap();
     assert!(first.process.wait().unwrap());
     let second = world.operator("");
     xtask::command::eventually("a survey", || second.metric("berth_profile_ready")).unwrap();
     sleep(Duration::from_secs(2));
-    assert_eq!(second.metric("berth_api_writes_total").unwrap(), 1);
+    assert_eq!(second.metric("berth_api_writes_total").unwrap(), 2);
 }

@@ -170,11 +170,18 @@ impl World {
     /// Waits until a profile's `Ready` condition has this reason, and gives its message.
     #[track_caller]
     pub(crate) fn await_reason(&self, profile: &str, reason: &str) -> String {
-        let profile = self.until(&format!("placementprofile {profile}"), |it| {
+        let status = self.await_status(&format!("placementprofile {profile}"), reason);
+        status["conditions"][0]["message"].as_str().unwrap().to_owned()
+    }
+
+    /// Waits until a resource's `Ready` condition has this reason, and gives its status.
+    #[track_caller]
+    pub(crate) fn await_status(&self, resource: &str, reason: &str) -> Value {
+        let mut found = self.until(resource, |it| {
             it["status"]["observedGeneration"] == it["metadata"]["generation"]
                 && it["status"]["conditions"][0]["reason"] == reason
         });
-        profile["status"]["conditions"][0]["message"].as_str().unwrap().to_owned()
+        found["status"].take()
     }
 
     /// Waits until a profile counts this many current and stale pods, and gives its status.

@@ -5,6 +5,8 @@
 mod assessment;
 mod generate;
 mod merge;
+mod nodes;
+mod pools;
 mod properties;
 mod registration;
 mod selection;
@@ -12,7 +14,9 @@ mod termination;
 
 use std::sync::Arc;
 
-use berth_engine::{Catalog, Profile, finding::Refusal, merge::Context, pod::Pod};
+use berth_engine::{
+    Catalog, Profile, catalog::Policies, finding::Refusal, merge::Context, pod::Pod,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -32,7 +36,9 @@ fn profiles(specs: impl IntoIterator<Item = Value>) -> Vec<Profile> {
 }
 
 fn catalog(profiles: impl IntoIterator<Item = Profile>) -> Catalog {
-    Catalog::new(profiles.into_iter().map(|it| (it.name().to_owned(), Some(Arc::new(it)))))
+    let profiles =
+        profiles.into_iter().map(|it| (it.name().to_owned(), Some(Arc::new(it)))).collect();
+    Catalog::new(Policies { profiles, ..Policies::default() })
 }
 
 fn pod(raw: &Value) -> Pod {

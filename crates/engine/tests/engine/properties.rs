@@ -58,7 +58,7 @@ fn a_profile_is_said_to_change_a_pod_exactly_when_one_does() {
 }
 
 /// The scheduler's rule, written apart from the engine's.
-fn fits(spec: &Value, name: &str, labels: &Value) -> bool {
+pub(crate) fn fits(spec: &Value, name: &str, labels: &Value) -> bool {
     let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let holds = |each: &Value, actual: &Value| {
         let number = |value: &Value| value.as_str()?.parse::<i64>().ok();
@@ -84,7 +84,7 @@ fn fits(spec: &Value, name: &str, labels: &Value) -> bool {
 }
 
 /// A node for every way that the generated rules could tell nodes apart.
-fn nodes() -> Vec<(&'static str, Value)> {
+pub(crate) fn nodes() -> Vec<(&'static str, Value)> {
     let values: Vec<_> =
         VALUES.into_iter().chain(["0", "3"]).map(Value::from).chain([Value::Null]).collect();
     let mut all = vec![json!({})];

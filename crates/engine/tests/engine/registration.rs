@@ -4,6 +4,7 @@ use berth_api::profile::FailurePolicy;
 use berth_engine::{
     Catalog,
     catalog::{NAMESPACE_NAME_LABEL, Namespace},
+    merge::Binding,
     registration::{Condition, Exclusions, Hook, MAX_REGIONS, Registration, register},
     selector::Labels,
 };
@@ -26,11 +27,12 @@ fn called<'a>(
     let is_called = |hook: &&Hook| {
         let holds = match &hook.condition {
             Condition::Required | Condition::Always => true,
-            Condition::DaemonSet => false,
+
             Condition::RequiredByName(strict) => {
                 strict.iter().any(|name| Some(name.as_str()) == named)
             }
             Condition::EitherAnnotation | Condition::BerthAnnotation => named.is_some(),
+            _ => false,
         };
         holds && hook.region.namespaces.matches(namespace) && hook.region.pods.matches(pod)
     };
@@ -70,7 +72,7 @@ fn a_pod_costs_one_call_if_a_profile_could_touch_it_and_none_otherwise() {
             namespace[NAMESPACE_NAME_LABEL] = name.into();
             let namespace: Labels = serde_json::from_value(namespace).unwrap();
             let pod = pod(&json!({"metadata": {"labels": labels, "annotations": {"berth.dev/profile": named}}}));
-            let applied = catalog.select(&pod, Namespace { name, labels: Some(&namespace) }).profiles;
+            let applied = catalog.select(&pod, Namespace { name, labels: Some(&namespace) }, Binding::Scheduled).profiles;
             let called = called(&hooks, &namespace, pod.labels(), named);
 
             let is_open = name == "shop";
@@ -111,7 +113,7 @@ fn profiles_that_differ_in_one_value_share_a_hook() {
 
 #[test]
 fn the_configuration_stays_small_and_never_fails_closed_more_widely_than_asked() {
-    let Registration { hooks, failing_open } = many(200, |n| {
+    let Registration { hooks, failing_open, .. } = many(200, |n| {
         let own = json!({"matchLabels": {format!("key-{n}"): "x"}});
         json!({"namespaceSelector": own, "podSelector": own, "failurePolicy": "Fail"})
     });

@@ -3,6 +3,7 @@
 use berth_engine::{
     Catalog,
     catalog::{Namespace, Selection},
+    merge::Binding,
     selector::Labels,
 };
 use serde_json::json;
@@ -20,13 +21,15 @@ fn example() -> Catalog {
         ]
         .map(|(name, spec)| profile_of(name, yaml(spec))),
     );
-    Catalog::new(valid.entries().clone().into_iter().chain([("broken".to_owned(), None)]))
+    let mut policies = valid.policies().clone();
+    policies.profiles.insert("broken".to_owned(), None);
+    Catalog::new(policies)
 }
 
 fn select<'a>(catalog: &'a Catalog, annotations: &str, labels: Option<&Labels>) -> Selection<'a> {
     let pod =
         pod(&json!({"metadata": {"labels": {"app": "web"}, "annotations": yaml(annotations)}}));
-    catalog.select(&pod, Namespace { name: "shop", labels })
+    catalog.select(&pod, Namespace { name: "shop", labels }, Binding::Scheduled)
 }
 
 fn names(profiles: &[&berth_engine::Profile]) -> Vec<String> {

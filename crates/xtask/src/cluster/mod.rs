@@ -35,6 +35,9 @@ pub const EXTERNAL_KUBECONFIG: &str = "BERTH_TEST_KUBECONFIG";
 /// A shell command that loads the image archive given as its last argument into that cluster.
 pub const EXTERNAL_LOAD_IMAGE: &str = "BERTH_TEST_LOAD_IMAGE";
 
+/// The node that a local cluster can start later.
+pub const SPARE_NODE: &str = "node-4";
+
 /// Where running containers are to be had.
 #[derive(Clone, Debug)]
 pub enum Kubelets {
@@ -110,6 +113,12 @@ impl Cluster {
             )?;
             sandbox::start_node(&cluster, node, index + 1, &kubeconfig, images)?;
         }
+        authority.kubeconfig(
+            SPARE_NODE,
+            &server,
+            &format!("system:node:{SPARE_NODE}"),
+            Some("system:nodes"),
+        )?;
         eventually(&format!("the nodes (see the logs in {})", cluster.folder.display()), || {
             let all = cluster.list("nodes")?;
             let is_open = |node: &&Value| node["spec"]["taints"].is_null();
@@ -118,6 +127,18 @@ impl Cluster {
         })?;
         cluster.wait_for_namespace("default")?;
         Ok(cluster)
+    }
+
+    /// Starts a fourth kubelet, for [`SPARE_NODE`], on a cluster that runs its own.
+    pub fn join_spare_node(&self, images: &[PathBuf]) -> Result<()> {
+        ensure!(self.sandbox.is_some(), "only a local cluster can start a kubelet");
+        sandbox::start_node(
+            self,
+            SPARE_NODE,
+            4,
+            &self.folder.join(format!("{SPARE_NODE}.kubeconfig")),
+            images,
+        )
     }
 
     /// Stops the cluster of this name that was left running, and says whether there was one.
@@ -248,14 +269,7 @@ impl Cluster {
 
     /// Adds a Node object that has room for pods.
     pub fn add_node(&self, name: &str) -> Result<()> {
-        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "1000"});
-        let node = json!({
-            "apiVersion": "v1",
-            "kind": "Node",
-            "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
-            "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
-        });
-        self.kubectl_command("create -f -").feed(&node.to_string()).map(drop)
+        self.kubectl_command("create -f -").feed(&node(name).to_string()).map(drop)
     }
 
     /// Creates a namespace, and waits until pods can be created in it.
@@ -271,6 +285,17 @@ impl Cluster {
         let account = format!("get serviceaccount default -n {name}");
         eventually("the controller manager", || self.kubectl(&account)).map(drop)
     }
+}
+
+/// A Node object that is Ready and has room for pods.
+pub fn node(name: &str) -> Value {
+    let room = json!({"cpu": "64", "memory": "256Gi", "pods": "1000"});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
+        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+    })
 }
 
 impl Drop for Cluster {

@@ -1,32 +1,22 @@
-//! Berth's first job, step by step: a function that is Pending on a tainted node gets to run.
-//!
-//! The demo narrates this and the tests run it. Each step checks what it tells.
+//! A function that is Pending on a tainted node gets to run.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::{
-    build,
-    cluster::Cluster,
-    command::{Run, eventually},
-};
+use super::{apply, arrived, has_arrived, text};
+use crate::{cluster::Cluster, command::eventually};
 
 /// The taint that sets the functions' node aside.
 pub const TAINT: &str = "dedicated=functions:NoSchedule";
 
 const PODS: &str = "pods -n openfaas-fn -l faas_function=transcode";
 
-/// Plays the story on a cluster that has Berth. `say` is given each step's heading and outcome.
+/// Plays the story on a cluster that has Berth, using its last node.
 pub fn tainted_node(cluster: &Cluster, mut say: impl FnMut(&str, &str)) -> Result<()> {
     let nodes = cluster.list("nodes")?;
     let node = text(&nodes.last().context("the cluster has no node")?["metadata"]["name"]);
-    let apply =
-        |file: &str| cluster.kubectl_command("apply -f").arg(build::root().join(file)).text();
-    let state = if cluster.has_kubelets() { "Running" } else { "scheduled" };
-    let has_arrived = |pod: &Value| {
-        pod["spec"]["nodeName"] == node
-            && (!cluster.has_kubelets() || pod["status"]["phase"] == "Running")
-    };
+    let state = arrived(cluster);
+    let has_arrived = |pod: &Value| has_arrived(cluster, pod, node);
 
     cluster.kubectl(&format!("label node {node} pool=functions --overwrite"))?;
     cluster.kubectl(&format!("taint node {node} {TAINT} --overwrite"))?;
@@ -35,7 +25,7 @@ pub fn tainted_node(cluster: &Cluster, mut say: impl FnMut(&str, &str)) -> Resul
         &format!("It is labelled pool=functions and tainted {TAINT}."),
     );
 
-    apply("examples/tainted-nodes/function.yaml")?;
+    apply(cluster, "examples/tainted-nodes/function.yaml")?;
     let first = eventually("the scheduler's verdict", || {
         let pod = cluster.list(PODS)?.pop().context("there is no pod")?;
         ensure!(pod["status"]["conditions"][0]["reason"] == "Unschedulable", "{}", pod["status"]);
@@ -51,7 +41,7 @@ pub fn tainted_node(cluster: &Cluster, mut say: impl FnMut(&str, &str)) -> Resul
         &format!("{name} is Pending: it does not tolerate the taint."),
     );
 
-    apply("examples/tainted-nodes/profile.yaml")?;
+    apply(cluster, "examples/tainted-nodes/profile.yaml")?;
     let repaired = eventually("the Pending pod to start", || {
         let pod = cluster.get(&format!("pod -n openfaas-fn {name}"))?;
         ensure!(has_arrived(&pod), "{}", pod["status"]);
@@ -93,8 +83,4 @@ pub fn tainted_node(cluster: &Cluster, mut say: impl FnMut(&str, &str)) -> Resul
         ),
     );
     Ok(())
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask bench`: what Berth adds to creating a pod.
+//! What Berth adds to creating a pod.
 //!
 //! Dry-run pods go through a real API server to one namespace after another. One has no webhook,
 //! one has a webhook that returns a constant patch, and in one Berth makes that same change.
@@ -8,9 +8,9 @@ use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use clap::Args;
 use serde_json::{Value, json};
 
+use super::{Settings, quartiles};
 use crate::{
     build,
     cluster::{Authority, Cluster, free_port},
@@ -23,20 +23,6 @@ const WITH_CONSTANT: &str = "constant";
 const WITH_NOTHING: &str = "plain";
 const NOT_SELECTED: &str = "unrelated";
 
-/// How long to measure.
-#[derive(Args)]
-pub struct Settings {
-    /// How many rounds to take the median of
-    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u16).range(1..))]
-    rounds: u16,
-    /// How long each contender runs in a round
-    #[arg(long, default_value_t = 2000)]
-    milliseconds: u64,
-    /// How many pods are being created at once
-    #[arg(long, default_value_t = 16)]
-    connections: u16,
-}
-
 struct Contender {
     name: &'static str,
     namespace: &'static str,
@@ -45,8 +31,7 @@ struct Contender {
     rates: Vec<f64>,
 }
 
-/// Runs the benchmark, and prints its results.
-pub fn run(settings: &Settings) -> Result<()> {
+pub(super) fn run(settings: &Settings) -> Result<()> {
     let (berth, fixtures) = (build::release("berth")?, build::release("berth-fixtures")?);
     let cluster = Cluster::control_plane("bench", &[])?;
     for namespace in [WITH_BERTH, WITH_CONSTANT, WITH_NOTHING, NOT_SELECTED] {
@@ -196,9 +181,4 @@ fn report(contenders: &[Contender; 4], operator: &Operator) -> Result<()> {
     let kibibytes: f64 = peak.trim().trim_end_matches(" kB").parse()?;
     println!("Berth's peak resident memory: {:.1} MB (target under 30)", kibibytes * 1024.0 / 1e6);
     Ok(())
-}
-
-fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
-    values.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quarter| values.get(values.len() * quarter / 4).copied().unwrap_or(f64::NAN))
 }

@@ -1,0 +1,156 @@
+//! Nodes that Berth does not have to itself, and an operator that does not get to finish.
+
+use std::{thread, time::Duration};
+
+use anyhow::ensure;
+use serde_json::{Value, json};
+use xtask::{
+    cluster::Signal,
+    command::{Run, eventually},
+    install::Operator,
+};
+
+use crate::{
+    nodes::{cluster, marks, node_with, pool},
+    world::{World, assert_contains, documents, items},
+};
+
+fn node_writes(operator: &Operator) -> u64 {
+    operator.metric(r#"berth_api_writes_total{kind="node"}"#).unwrap()
+}
+
+#[test]
+fn a_second_writer_changing_the_same_taints_loses_none_and_resurrects_none() {
+    let world = World::new("second-writer");
+    let operator = world.operator("");
+    world.join("shared", "pool: fn", "");
+    let with = |value: u32| {
+        pool("fn", &format!("taints: [{{key: fn, value: v{value}, effect: NoSchedule}}]"))
+    };
+    let theirs = |node: &Value| {
+        marks(node).into_iter().filter(|it| it.starts_with("theirs")).collect::<Vec<_>>()
+    };
+
+    // Each write swaps this writer's taint for the next, and checks that the last is the one there.
+    let second_writer = || {
+        let mut node = world.get("node shared").unwrap();
+        let mut done = 0_u32;
+        while done < 200 {
+            let expected: Vec<_> = done
+                .checked_sub(1)
+                .map(|last| format!("theirs-{last}:NoSchedule"))
+                .into_iter()
+                .collect();
+            assert_eq!(theirs(&node), expected);
+            let others =
+                items(&node["spec"]["taints"]).iter().filter(|it| it["key"] == "fn").cloned();
+            let taints: Vec<_> = [json!({"key": format!("theirs-{done}"), "effect": "NoSchedule"})]
+                .into_iter()
+                .chain(others)
+                .collect();
+            let patch = json!({"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
+            node = match world
+                .kubectl(&format!("patch node shared --type merge -o json -p {patch}"))
+            {
+                Ok(written) => {
+                    done += 1;
+                    serde_json::from_str(&written).unwrap()
+                }
+                Err(conflict) => {
+                    assert_contains(&conflict.to_string(), "has been modified");
+                    world.get("node shared").unwrap()
+                }
+            };
+        }
+    };
+    thread::scope(|scope| {
+        let writer = scope.spawn(second_writer);
+        for value in (1..).take_while(|_| !writer.is_finished()) {
+            world.put(&with(value));
+        }
+    });
+    world.settle(&with(0), "InSync");
+    world.await_marks("shared", &["fn=v0:NoSchedule", "pool=fn", "theirs-199:NoSchedule"]);
+    assert!(node_writes(&operator) > 20, "Berth hardly took part");
+}
+
+#[test]
+fn a_node_that_refuses_or_reverts_is_backed_off_from_while_the_others_go_on() {
+    let world = World::new("stubborn");
+    let operator = world.operator("");
+    for node in ["locked", "reverted", "willing"] {
+        world.join(node, "pool: fn", "");
+    }
+    world.lock_node("locked");
+    let status = world.settle(&pool("fn", "labels: {tier: gold}"), "Refused");
+    assert_eq!(status["problems"][0]["node"], "locked");
+    assert_contains(status["problems"][0]["message"].as_str().unwrap(), "use the node pool API");
+    world.await_marks("willing", &["fn:NoSchedule", "pool=fn", "tier=gold"]);
+    thread::sleep(Duration::from_secs(4));
+    assert!(operator.metric(r#"berth_api_write_errors_total{kind="node"}"#).unwrap() <= 8);
+    world.run("delete validatingadmissionpolicybinding locked");
+    world.await_status("placementpool fn", "InSync");
+
+    let before = node_writes(&operator);
+    for undoing in
+        [r#"{"spec":{"taints":null}}"#, r#"{"metadata":{"labels":{"tier":null}}}"#].repeat(30)
+    {
+        world.run(&format!("patch node reverted --type merge -p {undoing}"));
+        thread::sleep(Duration::from_millis(100));
+    }
+    assert!(node_writes(&operator) - before <= 14, "{} writes", node_writes(&operator) - before);
+    assert_contains(
+        &world.await_event("fn", "Reverted"),
+        "such as reverted: something keeps undoing",
+    );
+    world.await_status("placementpool fn", "InSync");
+    world.await_marks("reverted", &["fn:NoSchedule", "pool=fn", "tier=gold"]);
+}
+
+#[test]
+fn a_change_that_was_cut_short_is_finished_and_then_nothing_is_written() {
+    let world = World::new("cut-short");
+    let nodes: Vec<_> =
+        (0..400).map(|n| node_with(&format!("node-{n:03}"), "pool: fn", "")).collect();
+    world.kubectl_command("create --validate=false -f -").feed(&documents(&nodes)).unwrap();
+    let count = |mark: &str| {
+        world
+            .list("nodes")
+            .unwrap()
+            .iter()
+            .filter(|node| marks(node).iter().any(|it| it == mark))
+            .count()
+    };
+    let mut first = world.operator("");
+    world.settle(&cluster("controlPlane: {schedulable: Never}"), "InSync");
+    world.settle(&pool("fn", "deletionPolicy: Revert"), "InSync");
+    assert_eq!(node_writes(&first), 400);
+
+    // It runs in short slices, so that it cannot finish before it is killed.
+    first.process.signal(Signal::STOP).unwrap();
+    world.put(&pool("fn", "deletionPolicy: Revert, taints: [{key: new, effect: NoSchedule}]"));
+    eventually("the change to begin", || {
+        first.process.signal(Signal::CONT)?;
+        thread::sleep(Duration::from_millis(100));
+        first.process.signal(Signal::STOP)?;
+        ensure!(
+            world.kubectl("get node node-000 -o jsonpath={.spec.taints}")?.contains("new"),
+            "it has not"
+        );
+        Ok(())
+    })
+    .unwrap();
+    first.process.kill().unwrap();
+    assert!(count("fn:NoSchedule") > 0 && count("new:NoSchedule") > 0);
+
+    let second = world.operator("");
+    let status = world.await_status("placementpool fn", "InSync");
+    assert_eq!((count("fn:NoSchedule"), count("new:NoSchedule")), (0, 400));
+    assert_eq!(status["owned"], json!(["new:NoSchedule"]));
+
+    thread::sleep(Duration::from_secs(2));
+    let writes = second.metric("berth_api_writes_total").unwrap();
+    world.run("annotate node node-001 unrelated=change");
+    thread::sleep(Duration::from_secs(11));
+    assert_eq!(second.metric("berth_api_writes_total").unwrap(), writes);
+}

@@ -1,0 +1,77 @@
+//! How long a pool takes to reach 1,000 nodes, against patches that decide nothing.
+
+use std::{
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::quartiles;
+use crate::{
+    build,
+    cluster::{Cluster, node},
+    command::Run,
+    install::{self, Operator},
+};
+
+const NODES: u32 = 1000;
+const ROUNDS: u32 = 7;
+
+pub(super) fn run() -> Result<()> {
+    let (berth, fixtures) = (build::release("berth")?, build::release("berth-fixtures")?);
+    let cluster = Cluster::control_plane("bench-pool", &[])?;
+    install::crds(&cluster, &berth)?;
+    let operator = Operator::start(&cluster, &berth, "")?;
+    let nodes: Vec<_> = (0..NODES).map(|n| node(&format!("node-{n}"))).collect();
+    cluster
+        .kubectl_command("create -f -")
+        .feed(&json!({"apiVersion": "v1", "kind": "List", "items": nodes}).to_string())?;
+
+    let taints = json!([{"key": "dedicated", "value": "bench", "effect": "NoSchedule"}]);
+    let bare = |taints, record| -> Result<f64> {
+        let patch = json!({"metadata": {"annotations": {"example.com/record": record}}, "spec": {"taints": taints}});
+        let mut patches = Command::new(&fixtures);
+        patches
+            .args(["node-patches", "--patch", &patch.to_string(), "--kubeconfig"])
+            .arg(cluster.kubeconfig());
+        Ok(patches.text()?.parse()?)
+    };
+    let pool = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "PlacementPool", "metadata": {"name": "bench"}, "spec": {
+        "selector": {"matchLabels": {"kubernetes.io/os": "linux"}}, "taints": taints, "deletionPolicy": "Revert",
+    }});
+    let writes = || operator.metric(r#"berth_api_writes_total{kind="node"}"#);
+    let rest = || sleep(Duration::from_secs(1));
+
+    let (mut bare_times, mut berth_times) = (Vec::new(), Vec::new());
+    for round in 1..=ROUNDS {
+        eprintln!("Round {round} of {ROUNDS}");
+        bare_times.push(bare(Some(&taints), Some("x".repeat(120)))?);
+        bare(None, None)?;
+        rest();
+
+        let (before, started) = (writes()?, Instant::now());
+        cluster.kubectl_command("create --validate=false -f -").feed(&pool.to_string())?;
+        cluster.kubectl("wait --for condition=Ready placementpool/bench --timeout 2m")?;
+        berth_times.push(started.elapsed().as_secs_f64());
+        rest();
+        let written = writes()? - before;
+        ensure!(written == u64::from(NODES), "Berth made {written} writes to {NODES} nodes");
+        cluster.kubectl("delete placementpool bench")?;
+        rest();
+    }
+
+    let [low, median, high] =
+        quartiles(berth_times.iter().zip(&bare_times).map(|(berth, bare)| berth / bare).collect());
+    println!("\nBare patches to {NODES} nodes: {:.2} s", quartiles(bare_times)[1]);
+    println!(
+        "A pool, from its creation to Ready: {:.2} s, with one write for each node",
+        quartiles(berth_times)[1]
+    );
+    println!(
+        "The pool to the bare patches: {median:.2} (quartiles {low:.2} and {high:.2}; target 2.00 or less)"
+    );
+    Ok(())
+}

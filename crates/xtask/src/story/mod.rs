@@ -1,0 +1,31 @@
+//! The examples, step by step. The demo narrates these and the tests run them.
+//!
+//! Each step checks what it tells. `say` is given each step's heading and outcome.
+
+mod nodes;
+mod tainted_node;
+
+use anyhow::Result;
+pub use nodes::{control_plane, pinned_pods};
+use serde_json::Value;
+pub use tainted_node::{TAINT, tainted_node};
+
+use crate::{build, cluster::Cluster, command::Run};
+
+fn apply(cluster: &Cluster, example: &str) -> Result<String> {
+    cluster.kubectl_command("apply -f").arg(build::root().join(example)).text()
+}
+
+/// The furthest that a pod can get on this cluster.
+fn arrived(cluster: &Cluster) -> &'static str {
+    if cluster.has_kubelets() { "Running" } else { "scheduled" }
+}
+
+fn has_arrived(cluster: &Cluster, pod: &Value, node: &str) -> bool {
+    pod["spec"]["nodeName"] == node
+        && (!cluster.has_kubelets() || pod["status"]["phase"] == "Running")
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

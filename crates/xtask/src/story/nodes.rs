@@ -1,0 +1,96 @@
+//! A control plane that takes workloads, and a pool that pinned pods cannot get onto.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{apply, arrived, has_arrived};
+use crate::{
+    cluster::Cluster,
+    command::{Run, eventually},
+    image,
+};
+
+fn pod(name: &str, annotations: &Value, mut spec: Value) -> String {
+    spec["containers"] = json!([{"name": "app", "image": image::FUNCTION}]);
+    spec["terminationGracePeriodSeconds"] = 1.into();
+    let metadata = json!({"name": name, "namespace": "shop", "annotations": annotations});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}).to_string()
+}
+
+fn await_pod(cluster: &Cluster, name: &str, holds: impl Fn(&Value) -> bool) -> Result<()> {
+    eventually(name, || {
+        let pod = cluster.get(&format!("pod -n shop {name}"))?;
+        ensure!(holds(&pod), "{}", pod["status"]);
+        Ok(())
+    })
+}
+
+/// Makes `node` a control-plane node, and opens it to workloads.
+pub fn control_plane(cluster: &Cluster, node: &str, mut say: impl FnMut(&str, &str)) -> Result<()> {
+    let role = "node-role.kubernetes.io/control-plane";
+    cluster.add_namespace("shop")?;
+    cluster.kubectl(&format!("label node {node} {role}="))?;
+    cluster.kubectl(&format!("taint node {node} {role}:NoSchedule"))?;
+    cluster.apply(&pod(
+        "web",
+        &json!({}),
+        json!({"nodeSelector": {"kubernetes.io/hostname": node}}),
+    ))?;
+    await_pod(cluster, "web", |pod| pod["status"]["conditions"][0]["reason"] == "Unschedulable")?;
+
+    apply(cluster, "examples/control-plane")?;
+    await_pod(cluster, "web", |pod| has_arrived(cluster, pod, node))?;
+    let outcome = format!(
+        "{node} is a control-plane node, and the pod web was Pending for it.\nNow web is {} there.",
+        arrived(cluster)
+    );
+    say("kubectl apply -f examples/control-plane", &outcome);
+    Ok(())
+}
+
+/// Makes `node` a pool, and shows a pinned pod getting onto it until the guard is on.
+pub fn pinned_pods(cluster: &Cluster, node: &str, mut say: impl FnMut(&str, &str)) -> Result<()> {
+    cluster.add_namespace("shop")?;
+    cluster.kubectl(&format!("label node {node} pool=gpu --overwrite"))?;
+    apply(cluster, "examples/pinned-pods/pool.yaml")?;
+    cluster.kubectl("wait --for condition=Ready placementpool/gpu placementprofile/gpu")?;
+    cluster.apply(&pod("train", &json!({"berth.dev/profile": "gpu"}), json!({})))?;
+    let pinned = |name| pod(name, &json!({}), json!({"nodeName": node}));
+    cluster.apply(&pinned("stowaway"))?;
+    for name in ["train", "stowaway"] {
+        await_pod(cluster, name, |pod| has_arrived(cluster, pod, node))?;
+    }
+    let outcome = format!(
+        "Berth tainted {node}. The pod train asked for the pool, and is {} there.\n\
+         But so is stowaway, which tolerates nothing: it sets nodeName.",
+        arrived(cluster)
+    );
+    say("kubectl apply -f examples/pinned-pods/pool.yaml", &outcome);
+
+    apply(cluster, "examples/pinned-pods/cluster.yaml")?;
+    eventually("the guard", || {
+        let settings = cluster.get("clusterplacement cluster")?;
+        let status = &settings["status"];
+        ensure!(
+            status["observedGeneration"] == settings["metadata"]["generation"]
+                && status["conditions"][0]["status"] == "True",
+            "{status}"
+        );
+        Ok(())
+    })?;
+    let refusal = cluster
+        .kubectl_command("create -f -")
+        .feed(&pinned("next"))
+        .err()
+        .context("the pinned pod was admitted")?
+        .to_string();
+    let (_, reason) =
+        refusal.split_once("denied the request: ").with_context(|| refusal.clone())?;
+    let reason =
+        reason.replace(", past", ",\npast").replace("; to allow that, ", "; to allow that,\n");
+    say(
+        "kubectl apply -f examples/pinned-pods/cluster.yaml",
+        &format!("The next such pod is refused:\n{reason}"),
+    );
+    Ok(())
+}
