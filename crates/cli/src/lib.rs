@@ -1,16 +1,24 @@
 //! The `berth` command: its arguments, and how results are shown.
 
+mod audit;
 mod cleanup;
 mod crds;
 mod doctor;
+mod evict;
+mod explain;
 mod operator;
 mod output;
+mod page;
+mod plan;
 mod render;
+mod snapshot;
+mod source;
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{fmt, io, path::PathBuf, process::ExitCode};
 
 use berth_cluster::Connection;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use berth_manifests::Diagnostic;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 /// Decides where pods run on Kubernetes, and how they leave.
 #[derive(Parser)]
@@ -26,6 +34,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Explain(explain::Explain),
+    Plan(plan::Plan),
+    Audit(audit::Audit),
+    Evict(evict::Evict),
+    Snapshot(snapshot::Snapshot),
     Render(render::Render),
     /// Print the definitions of Berth's resources
     #[command(after_help = "Example:\n  berth crds | kubectl apply --server-side -f -")]
@@ -48,11 +61,21 @@ struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    async fn client(&self) -> Result<kube::Client, Failure> {
-        let connection =
-            Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
-        Ok(connection.client().await?)
+    fn connection(&self) -> Connection {
+        Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
+
+    async fn client(&self) -> Result<kube::Client, Failure> {
+        Ok(self.connection().client().await?)
+    }
+}
+
+/// The formats of a report.
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
 }
 
 /// How a command ended, which is its exit status.
@@ -63,6 +86,24 @@ enum Outcome {
     CouldNotRun = 2,
 }
 
+impl Outcome {
+    fn finding_if(has_findings: bool) -> Self {
+        if has_findings { Self::Findings } else { Self::Clean }
+    }
+}
+
+/// Mistakes in files, each of which is reported on a line of its own.
+#[derive(Debug)]
+struct Mistakes(Vec<Diagnostic>);
+
+impl fmt::Display for Mistakes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&berth_engine::words::list(&self.0, usize::MAX))
+    }
+}
+
+impl std::error::Error for Mistakes {}
+
 /// Why a command could not run.
 type Failure = Box<dyn std::error::Error>;
 
@@ -71,6 +112,11 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
     let matches = Cli::command().bin_name(invoked_as).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let result = match cli.command {
+        Command::Explain(explain) => block_on(explain.run()),
+        Command::Plan(plan) => block_on(plan.run()),
+        Command::Audit(audit) => block_on(audit.run()),
+        Command::Evict(evict) => block_on(evict.run()),
+        Command::Snapshot(snapshot) => block_on(snapshot.run()),
         Command::Render(render) => render.run(),
         Command::Crds => crds::run(),
         Command::Doctor(doctor) => block_on(doctor.run()),
@@ -78,7 +124,10 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
         Command::Operator(operator) => block_on(operator.run()),
     };
     let outcome = result.unwrap_or_else(|failure| {
-        output::error(failure);
+        match failure.downcast_ref() {
+            Some(Mistakes(all)) => all.iter().for_each(output::error),
+            None => output::error(failure),
+        }
         Outcome::CouldNotRun
     });
     ExitCode::from(outcome as u8)

@@ -30,8 +30,25 @@ pub(crate) fn emit_json(value: &impl Serialize) -> Result<(), Failure> {
     emit(&(serde_json::to_string_pretty(value)? + "\n"))
 }
 
+/// Writes a report as JSON, led by the `apiVersion` that its keys belong to.
+pub(crate) fn emit_report(report: &impl Serialize) -> Result<(), Failure> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Versioned<T> {
+        api_version: &'static str,
+        #[serde(flatten)]
+        report: T,
+    }
+    emit_json(&Versioned { api_version: berth_api::API_VERSION, report })
+}
+
 fn write(mut stream: impl Write, text: &str) -> Result<(), Failure> {
-    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+    written(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()))
+}
+
+/// Whether writing the output went well enough.
+pub(crate) fn written(outcome: io::Result<()>) -> Result<(), Failure> {
+    match outcome {
         // A reader such as `head` has seen all it wants.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(format!("cannot write the output: {error}").into())

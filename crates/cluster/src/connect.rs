@@ -26,8 +26,18 @@ pub struct ConnectError(String);
 impl Connection {
     /// Builds a client. Nothing is sent yet.
     pub async fn client(&self) -> Result<Client, ConnectError> {
+        self.build(true).await
+    }
+
+    /// Builds a client that reports a 429 at once, for requests where that is an answer.
+    pub async fn client_without_retries(&self) -> Result<Client, ConnectError> {
+        self.build(false).await
+    }
+
+    async fn build(&self, retries: bool) -> Result<Client, ConnectError> {
         let mut config =
             self.config().await.map_err(|error| ConnectError(causes(error.as_ref())))?;
+        config.default_retry = retries;
         config.connect_timeout = Some(Duration::from_secs(5));
         Client::try_from(config).map_err(|error| ConnectError(causes(&error)))
     }

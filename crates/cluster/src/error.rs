@@ -31,6 +31,16 @@ impl ApiError {
         self.code == Some(409)
     }
 
+    /// Whether the user lacks the permission.
+    pub fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
+    }
+
+    /// Whether the API server was reached, and knew the user.
+    pub fn is_answer(&self) -> bool {
+        self.code.is_some_and(|code| code != 401)
+    }
+
     /// Whether the object, or its whole kind, does not exist.
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)

@@ -1,9 +1,11 @@
 //! The Kubernetes reads and writes that the operator and the command line share.
 
 mod connect;
+pub mod disruption;
 mod error;
 pub mod nodes;
 mod stored;
+pub mod survey;
 pub mod webhooks;
 pub mod write;
 

@@ -32,7 +32,7 @@ pub struct Fence {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("PlacementPool {pool} is closed to namespace {namespace}, but {how}")]
 pub struct Intrusion {
-    pool: String,
+    pub(crate) pool: String,
     namespace: String,
     how: String,
 }

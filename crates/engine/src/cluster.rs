@@ -1,6 +1,9 @@
 //! The ClusterPlacement, checked and made ready to apply.
 
-use berth_api::cluster::{ClusterPlacementSpec, PinnedAction, Schedulable};
+use berth_api::{
+    cluster::{ClusterPlacementSpec, PinnedAction, Schedulable},
+    names::CLUSTER_PLACEMENT,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
@@ -53,6 +56,18 @@ impl ClusterPolicy {
             paused: spec["paused"] == true,
             problems: read.err(),
         }
+    }
+
+    /// Reads one that is yet to be applied, or says what the API server would refuse in it.
+    pub fn checked(metadata: &ObjectMeta, spec: &Value) -> Result<Self, Problems> {
+        Field::check_all(|root| {
+            let is_named = metadata.name.as_deref() == Some(CLUSTER_PLACEMENT);
+            root.get("metadata")
+                .get("name")
+                .require(is_named, format_args!("must be {CLUSTER_PLACEMENT}"));
+        })?;
+        let policy = Self::new(metadata, spec, &[]);
+        policy.problems.clone().map_or(Ok(policy), Err)
     }
 
     /// What happens to a pod in this namespace that is pinned past a taint.

@@ -2,28 +2,40 @@
 //!
 //! The webhook, the controllers and the command line all call these, so a preview agrees with what
 //! happens. [`admission::admit`] is the place to start reading: [`Catalog::select`] finds a pod's
-//! profiles, and [`merge()`] applies them.
+//! profiles, and [`merge()`] applies them. [`explain`], [`plan`], [`audit`] and [`evict`] answer
+//! questions about a [`snapshot`], with the filters of the [`scheduler`].
 
 pub mod access;
 pub mod admission;
 pub mod assessment;
+pub mod audit;
 pub mod catalog;
 pub mod cluster;
+mod creation;
+pub mod evict;
+pub mod explain;
 pub mod field_path;
 pub mod finding;
+mod longhorn;
 pub mod merge;
 pub mod node;
 pub mod node_terms;
 pub mod pinned;
+pub mod plan;
 pub mod pod;
 pub mod pool;
 pub mod profile;
 pub mod quantity;
 pub mod registration;
+mod replacement;
 pub mod requester;
+pub mod scheduler;
 pub mod selector;
+mod shell;
+pub mod snapshot;
 pub mod spec;
 pub mod status;
+pub mod words;
 
 pub use catalog::Catalog;
 pub use merge::merge;

@@ -11,6 +11,9 @@ const FIELD_PREFIX: &str = "field:";
 
 const NAME_FIELD: &str = "metadata.name";
 
+/// The key of a requirement on a node's name.
+pub(crate) const NODE_NAME_KEY: &str = "field:metadata.name";
+
 /// A node selector term.
 ///
 /// Terms get copied when two rules are combined, so they keep the fields that Berth does not know.
@@ -35,6 +38,12 @@ struct Expression {
     unknown: Map<String, Value>,
 }
 
+impl Expression {
+    fn test(&self) -> Option<Test> {
+        Test::parse(&self.operator, self.values.as_deref().unwrap_or_default())
+    }
+}
+
 impl Term {
     /// The nodes that the term matches, or `None` for an empty term, which matches none.
     ///
@@ -46,10 +55,29 @@ impl Term {
         let mut expressions = labels.chain(fields).peekable();
         expressions.peek()?;
         let requirement = |(prefix, each): (&str, &Expression)| {
-            let test = Test::parse(&each.operator, each.values.as_deref().unwrap_or_default())?;
-            Some(Requirement { key: format!("{prefix}{}", each.key), test })
+            Some(Requirement { key: format!("{prefix}{}", each.key), test: each.test()? })
         };
         Some(expressions.filter_map(requirement).collect())
+    }
+
+    /// The term as the scheduler reads it, or `None` if it is empty or malformed and so matches
+    /// no node.
+    pub(crate) fn exact(&self) -> Option<Vec<Requirement>> {
+        let mut all = self.match_expressions.iter().chain(&self.match_fields).flatten();
+        all.try_for_each(|it| it.test().map(drop))?;
+        Some(self.selector()?.requirements().cloned().collect())
+    }
+
+    /// Replaces a requirement on labels, or drops it.
+    pub(crate) fn replace(&mut self, old: &Requirement, new: Option<&Requirement>) {
+        let Some(all) = &mut self.match_expressions else { return };
+        let Some(at) =
+            all.iter().position(|it| it.key == old.key && it.test().as_ref() == Some(&old.test))
+        else {
+            return;
+        };
+        let new = Self::from(&selecting(&new.into_iter().cloned().collect()));
+        all.splice(at..=at, new.match_expressions.unwrap_or_default());
     }
 
     /// The term for one node.

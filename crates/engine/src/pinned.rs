@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use k8s_openapi::api::core::v1::Toleration;
+
 use crate::{
     merge::affinity::require_nodes,
     node::{Mark, Node},
@@ -59,16 +61,22 @@ impl fmt::Display for Bypass {
 
 /// Says how a pod that `user` pins to `node` gets past its taints, if it does.
 pub fn bypass(pod: &Pod, node: &Node, user: &str) -> Option<Bypass> {
-    let is_condition = |taint: &Mark| {
-        taint.key.strip_prefix("node.kubernetes.io/").is_some_and(|it| CONDITIONS.contains(&it))
-    };
-    let mut taints = node.barriers();
-    taints.retain(|taint| !is_condition(taint) && !taint.is_tolerated_by(pod.tolerations()));
+    let taints = bypassed(node, pod.tolerations());
     (!taints.is_empty() && !pod.is_mirror()).then(|| Bypass {
         node: node.name.clone(),
         user: user.to_owned(),
         taints,
     })
+}
+
+/// The taints, a cordon's included, that a pinned pod with these tolerations gets past.
+pub(crate) fn bypassed(node: &Node, tolerations: &[Toleration]) -> Vec<Mark> {
+    let is_condition = |taint: &Mark| {
+        taint.key.strip_prefix("node.kubernetes.io/").is_some_and(|it| CONDITIONS.contains(&it))
+    };
+    let mut taints = node.barriers();
+    taints.retain(|taint| !is_condition(taint) && !taint.is_tolerated_by(tolerations));
+    taints
 }
 
 /// The pod with required affinity for its node in place of `nodeName`.

@@ -17,6 +17,18 @@ impl Amount {
     /// One unit.
     pub const ONE: Self = Self(1_000_000_000);
 
+    /// A thousandth of a unit.
+    pub(crate) const MILLI: Self = Self(1_000_000);
+
+    pub(crate) fn saturating_add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+
+    /// How many `unit`s this is, rounded up.
+    pub(crate) fn in_units_of(self, unit: Self) -> i64 {
+        self.0.div_ceil(unit.0.max(1)).try_into().unwrap_or(i64::MAX)
+    }
+
     /// Whether this is a whole number of `unit`s.
     pub fn is_multiple_of(self, unit: Self) -> bool {
         self.0.is_multiple_of(unit.0)

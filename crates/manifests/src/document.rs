@@ -88,7 +88,14 @@ fn split_yaml(text: &str) -> Vec<(usize, String)> {
 
 pub(crate) fn options() -> serde_saphyr::Options {
     // Kubernetes reads 0644 as octal.
-    serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false }
+    let mut options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    // A dump of a cluster is one large document. The limits on aliases stay, so that a small file
+    // still cannot grow into a large one.
+    if let Some(budget) = &mut options.budget {
+        (budget.max_events, budget.max_nodes) = (usize::MAX, usize::MAX);
+        budget.max_total_scalar_bytes = 512 << 20;
+    }
+    options
 }
 
 fn parse_one(file: &str, offset: usize, text: String) -> Result<Document, Diagnostic> {

@@ -32,7 +32,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Vec<Diagnostic>> {
     if errors.is_empty() { Ok(documents) } else { Err(errors) }
 }
 
-fn expand(path: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn expand(path: &Path) -> io::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -57,12 +57,12 @@ fn read_one(path: &Path) -> Result<Vec<Document>, Vec<Diagnostic>> {
     parse(&name, &text.map_err(|error| vec![unreadable(&name, &error)])?)
 }
 
-fn unreadable(file: &str, error: &io::Error) -> Diagnostic {
+pub(crate) fn unreadable(file: &str, error: &io::Error) -> Diagnostic {
     Diagnostic { file: file.to_owned(), line: None, message: format!("cannot be read: {error}") }
 }
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark as PowerShell writes it.
-fn read_text(reader: impl Read) -> io::Result<String> {
+pub(crate) fn read_text(reader: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
     if reader.take(MAX_BYTES).read_to_end(&mut bytes)? as u64 == MAX_BYTES {
         return Err(io::Error::other("it is 256 MiB or more; split it"));

@@ -4,11 +4,14 @@ mod diagnostic;
 mod document;
 mod files;
 mod position;
+mod proposal;
 pub mod render;
 mod resources;
+pub mod snapshot;
 mod workload;
 
 pub use diagnostic::Diagnostic;
 pub use document::{Document, Object, parse, to_yaml};
 pub use files::read;
+pub use proposal::{Proposal, policies};
 pub use resources::{Kind, berth_kind};

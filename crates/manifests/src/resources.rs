@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use berth_api::API_VERSION;
 use berth_engine::{
-    Catalog, Profile, catalog::Policies, field_path::FieldPath, pool::Pool, selector::Labels,
-    spec::Problems,
+    Catalog, Profile, catalog::Policies, cluster::ClusterPolicy, field_path::FieldPath, pool::Pool,
+    selector::Labels, spec::Problems,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -94,19 +94,21 @@ impl Cluster {
 /// Reads a resource into `policies`, and says whether it agrees with any earlier one of its name.
 fn add(policies: &mut Policies, kind: Kind, object: &Object) -> Result<bool, Problems> {
     let (name, spec) = (object.name().to_owned(), &object.value["spec"]);
+    let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
     Ok(match kind {
         Kind::Profile => {
             let profile = Some(Arc::new(Profile::from_json(&name, spec)?));
             policies.profiles.insert(name, profile.clone()).is_none_or(|it| it == profile)
         }
         Kind::Pool => {
-            let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
             let pool = Arc::new(Pool::new(&metadata, spec, &[]));
             pool.rules.as_ref().map_err(Problems::clone)?;
             policies.pools.insert(name, pool.clone()).is_none_or(|it| it == pool)
         }
-        // It changes a pod only by what is on its node, which files do not show.
-        Kind::Cluster => true,
+        Kind::Cluster => {
+            let cluster = Arc::new(ClusterPolicy::checked(&metadata, spec)?);
+            policies.cluster.replace(cluster.clone()).is_none_or(|it| it == cluster)
+        }
     })
 }
 

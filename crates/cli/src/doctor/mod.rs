@@ -8,15 +8,14 @@ use std::{
     time::Duration,
 };
 
-use berth_api::API_VERSION;
 use berth_cluster::{ApiError, Attempt};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
 
 use crate::{
-    ClusterArgs, Failure, Outcome, namespace_name,
+    ClusterArgs, Failure, Format, Outcome, namespace_name,
     output::{self, ASIDE, BAD, BOLD, DOUBTFUL, GOOD, inert, wrap},
 };
 
@@ -39,13 +38,6 @@ pub(crate) struct Doctor {
 
     #[command(flatten)]
     cluster: ClusterArgs,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -114,9 +106,7 @@ impl Doctor {
                     checks.iter().partition(|it| it.status == Status::NotChecked);
                 let not_checked: Vec<_> =
                     not_checked.iter().map(|it| format!("{}: {}", it.name, it.message)).collect();
-                output::emit_json(
-                    &json!({"apiVersion": API_VERSION, "checks": checks, "notChecked": not_checked}),
-                )?;
+                output::emit_report(&json!({"checks": checks, "notChecked": not_checked}))?;
             }
         }
         Ok(outcome)

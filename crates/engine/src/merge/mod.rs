@@ -13,6 +13,8 @@ mod watchdog;
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Affinity;
+pub(crate) use termination::{hook_length, sleep_of};
+pub(crate) use watchdog::{FUNCTION_LABEL, WATCHDOG_VARIABLES};
 
 use crate::{
     Profile,

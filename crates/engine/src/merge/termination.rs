@@ -169,11 +169,15 @@ fn pre_stop(container: &mut Container, delay: Option<Duration>, report: &mut Rep
 }
 
 /// How long a hook sleeps, if it does. Whatever else such a hook runs is taken to be quick.
-fn hook_length(hook: &Hook) -> Option<Duration> {
+pub(crate) fn hook_length(hook: &Hook) -> Option<Duration> {
     if let Some(sleep) = &hook.sleep {
         return sleep.seconds.try_into().ok().map(Duration::from_secs);
     }
-    let command = hook.exec.as_ref()?.command.as_deref()?;
+    sleep_of(hook.exec.as_ref()?.command.as_deref()?)
+}
+
+/// How long a command sleeps, if it does.
+pub(crate) fn sleep_of(command: &[String]) -> Option<Duration> {
     let words: Vec<&str> = match command {
         [shell, flag, script] if shell.ends_with("sh") && flag == "-c" => {
             script.split([';', '&']).flat_map(str::split_whitespace).collect()

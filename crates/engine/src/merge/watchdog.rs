@@ -13,9 +13,10 @@ use crate::{
     selector::Labels,
 };
 
-const FUNCTION_LABEL: &str = "faas_function";
+pub(crate) const FUNCTION_LABEL: &str = "faas_function";
 const WRITE_TIMEOUT: &str = "write_timeout";
 const HEALTHCHECK_INTERVAL: &str = "healthcheck_interval";
+pub(crate) const WATCHDOG_VARIABLES: [&str; 2] = [WRITE_TIMEOUT, HEALTHCHECK_INTERVAL];
 const DEFAULT_WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const SHORT_INTERVAL: Duration = Duration::from_secs(5);
 

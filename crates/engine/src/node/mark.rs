@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use berth_api::pool::Effect;
+use berth_api::pool::{CONTROL_PLANE_ROLES, Effect, RESERVED_TAINTS};
 use k8s_openapi::api::core::v1::Toleration;
 
 /// A taint, or a label when it has no effect. Written as kubectl takes it: `key=value:Effect`.
@@ -17,6 +17,8 @@ pub struct Mark {
     /// Its value, which may be empty.
     pub value: String,
 }
+
+const CORDON: &str = "node.kubernetes.io/unschedulable";
 
 const EFFECTS: [(Effect, &str); 3] = [
     (Effect::NoSchedule, "NoSchedule"),
@@ -35,7 +37,20 @@ impl Mark {
 
     /// The taint that stands for a cordon.
     pub(crate) fn cordon() -> Self {
-        Self::valueless("node.kubernetes.io/unschedulable", Some(Effect::NoSchedule))
+        Self::valueless(CORDON, Some(Effect::NoSchedule))
+    }
+
+    pub(crate) fn is_cordon(&self) -> bool {
+        self.key == CORDON
+    }
+
+    pub(crate) fn is_control_plane(&self) -> bool {
+        CONTROL_PLANE_ROLES.contains(&self.key.as_str())
+    }
+
+    /// Whether Kubernetes or an autoscaler set this taint for a state that will pass.
+    pub(crate) fn is_lifecycle(&self) -> bool {
+        RESERVED_TAINTS.contains(&self.key) && !self.is_control_plane()
     }
 
     pub(crate) fn is_in_slot_of(&self, other: &Self) -> bool {

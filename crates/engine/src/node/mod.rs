@@ -70,11 +70,11 @@ impl Taint {
 /// A node's status.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Status {
-    conditions: Option<Vec<Condition>>,
+    pub(crate) conditions: Option<Vec<Condition>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-struct Condition {
+pub(crate) struct Condition {
     #[serde(rename = "type")]
     kind: String,
     status: String,
@@ -142,13 +142,28 @@ impl Node {
         }))
     }
 
-    fn taints(&self) -> impl Iterator<Item = Mark> {
+    pub(crate) fn labels(&self) -> &Labels {
+        static NONE: Labels = Labels::new();
+        self.labels.as_ref().unwrap_or(&NONE)
+    }
+
+    pub(crate) fn is_cordoned(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.unschedulable)
+    }
+
+    /// Sets the cordon, and the taint that Kubernetes keeps in step with it.
+    pub(crate) fn set_cordon(&mut self, is_cordoned: bool) {
+        self.spec.get_or_insert_default().unschedulable = is_cordoned;
+        if is_cordoned { self.put(&Mark::cordon()) } else { self.clear(&Mark::cordon()) }
+    }
+
+    pub(crate) fn taints(&self) -> impl Iterator<Item = Mark> {
         self.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).filter_map(Taint::mark)
     }
 
     /// The taints that keep new pods away, with one for a cordon.
     pub(crate) fn barriers(&self) -> Vec<Mark> {
-        let cordon = self.spec.as_ref().is_some_and(|spec| spec.unschedulable).then(Mark::cordon);
+        let cordon = self.is_cordoned().then(Mark::cordon);
         self.taints()
             .filter(Mark::repels)
             .chain(cordon)
@@ -162,6 +177,10 @@ impl Node {
         draft::Draft::new(self, policies).own_labels()
     }
 
+    pub(crate) fn has(&self, mark: &Mark) -> bool {
+        self.occupant(mark).as_ref() == Some(mark)
+    }
+
     /// What the node has in the slot of `mark`.
     fn occupant(&self, mark: &Mark) -> Option<Mark> {
         match mark.effect {
@@ -173,7 +192,7 @@ impl Node {
     }
 
     /// Empties the slot of `mark`.
-    fn clear(&mut self, mark: &Mark) {
+    pub(crate) fn clear(&mut self, mark: &Mark) {
         match (
             mark.effect,
             &mut self.labels,
@@ -187,7 +206,7 @@ impl Node {
         }
     }
 
-    fn put(&mut self, mark: &Mark) {
+    pub(crate) fn put(&mut self, mark: &Mark) {
         self.clear(mark);
         let Mark { key, value, effect } = mark.clone();
         if effect.is_none() {

@@ -141,6 +141,13 @@ impl Cluster {
         )
     }
 
+    /// Ends a node's kubelet, which then starts again, on a cluster that runs its own.
+    pub fn restart_kubelet(&self, node: &str) -> Result<()> {
+        ensure!(self.sandbox.is_some(), "only a local cluster can restart a kubelet");
+        let id = fs::read_to_string(self.scratch().join(node).join("kubelet.pid"))?;
+        self.contained(Path::new("sh")).args(["-c", "kill $0", id.trim()]).text().map(drop)
+    }
+
     /// Stops the cluster of this name that was left running, and says whether there was one.
     pub fn stop(name: &str) -> Result<bool> {
         let folder = Self::folder_of(name);

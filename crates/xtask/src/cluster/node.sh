@@ -34,4 +34,10 @@ mount --make-rshared /
 containerd --config containerd.toml &
 until ctr --connect-timeout 1s version >/dev/null 2>&1; do sleep 0.1; done
 for image; do ctr --namespace k8s.io images import "$image"; done
-exec "$KUBELET" --config kubelet.json --kubeconfig "$KUBECONFIG" --node-ip "$ADDRESS"
+
+# As under systemd, a kubelet that ends is started again.
+while :; do
+  "$KUBELET" --config kubelet.json --kubeconfig "$KUBECONFIG" --node-ip "$ADDRESS" &
+  echo $! >kubelet.pid
+  wait $! || sleep 1
+done

@@ -1,8 +1,14 @@
 //! Label selectors as sets, which can be intersected and compared as well as matched.
 
+mod text;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+
+pub use text::InvalidSelector;
+
+use crate::node_terms::NODE_NAME_KEY;
 
 /// An object's labels.
 pub type Labels = BTreeMap<String, String>;
@@ -14,6 +20,13 @@ pub struct Requirement {
     pub key: String,
     /// What must hold for its value.
     pub test: Test,
+}
+
+impl Requirement {
+    /// Whether this is on a node's name, and not on a label.
+    pub(crate) fn is_on_name(&self) -> bool {
+        self.key == NODE_NAME_KEY
+    }
 }
 
 /// What must hold for a label's value.

@@ -1,0 +1,115 @@
+//! Laying text out for an 80-column terminal.
+
+use std::{
+    collections::BTreeSet,
+    fmt::{Display, Write},
+};
+
+use anstyle::Style;
+use berth_engine::{
+    audit::Subject,
+    snapshot::NotChecked,
+    words::{count, list},
+};
+
+use crate::{
+    Failure,
+    output::{self, ASIDE, BOLD, DOUBTFUL, inert, wrap},
+};
+
+const WIDTH: usize = 80;
+
+pub(crate) const PLAIN: Style = Style::new();
+
+/// Text that is being built up. Whatever it is given is made safe for a terminal.
+#[derive(Default)]
+pub(crate) struct Page(String);
+
+impl Page {
+    /// A line that has its own styles, and is safe already.
+    pub(crate) fn styled(&mut self, line: impl Display) {
+        // Writing to a string cannot fail.
+        let _ = writeln!(self.0, "{line}");
+    }
+
+    /// Leaves an empty line, unless the page is empty or has just left one.
+    pub(crate) fn gap(&mut self) {
+        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
+            self.0.push('\n');
+        }
+    }
+
+    pub(crate) fn heading(&mut self, text: impl Display) {
+        self.gap();
+        self.text(0, BOLD, text);
+    }
+
+    /// Wrapped text.
+    pub(crate) fn text(&mut self, indent: usize, style: Style, text: impl Display) {
+        for line in wrap(&inert(text), WIDTH - indent) {
+            self.styled(format_args!("{:indent$}{style}{line}{style:#}", ""));
+        }
+    }
+
+    /// Wrapped text that hangs from a label.
+    pub(crate) fn item(&mut self, style: Style, label: &str, text: impl Display) {
+        let indent = label.chars().count() + 1;
+        let mut lead = format!("{style}{label}{style:#} ");
+        for line in wrap(&inert(text), WIDTH - indent) {
+            self.styled(format_args!("{lead}{line}"));
+            lead = " ".repeat(indent);
+        }
+    }
+
+    /// Lines to be pasted, which must not be wrapped.
+    pub(crate) fn code(&mut self, indent: usize, text: &str) {
+        for line in text.lines() {
+            self.styled(format_args!("{:indent$}{ASIDE}{}{ASIDE:#}", "", inert(line)));
+        }
+    }
+
+    /// A workload, with where the given pods of it are. With no limit, each pod is named.
+    pub(crate) fn pods<'a>(
+        &mut self,
+        style: Style,
+        pods: impl Iterator<Item = &'a Subject>,
+        most: usize,
+    ) {
+        let pods: BTreeSet<_> = pods.collect();
+        let Some(Subject { namespace, workload, name, .. }) = pods.first() else { return };
+        let nodes: BTreeSet<_> =
+            pods.iter().map(|it| &it.node).filter(|it| !it.is_empty()).collect();
+        let place = if nodes.is_empty() {
+            "Pending".to_owned()
+        } else {
+            format!("on {}", list(nodes, most))
+        };
+        let which = match pods.len() {
+            _ if *workload == format!("pod/{name}") => String::new(),
+            _ if most == usize::MAX => format!("{} ", list(pods.iter().map(|it| &it.name), most)),
+            pods => format!("{} ", count(pods, "pod")),
+        };
+        self.text(2, style, format_args!("{workload} in {namespace}: {which}{place}"));
+    }
+
+    /// Says how many things were left out, if any were.
+    pub(crate) fn more(&mut self, all: usize, shown: usize, noun: &str) {
+        if all > shown {
+            let rest = count(all - shown, &format!("more {noun}"));
+            self.text(2, DOUBTFUL, format_args!("and {rest}; --wide shows all"));
+        }
+    }
+
+    pub(crate) fn not_checked(&mut self, notes: &NotChecked) {
+        if !notes.is_empty() {
+            self.heading("Not checked");
+        }
+        for note in notes {
+            self.item(ASIDE, "  ?", note);
+        }
+    }
+
+    pub(crate) fn show(self) -> Result<(), Failure> {
+        output::show(&self.0)
+    }
+}

@@ -1,0 +1,208 @@
+//! `berth plan`
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+use berth_engine::{
+    catalog::Policies,
+    plan::{self, Change, Effect, EffectType, NodeEdit, Nodes},
+    selector::Selector,
+    snapshot::Kind,
+    words::{count, list},
+};
+use clap::{ArgGroup, Args};
+
+use crate::{
+    Failure, Format, Mistakes, Outcome,
+    output::{self, BAD, DOUBTFUL, GOOD},
+    page::{PLAIN, Page},
+    source::{Scope, SourceArgs},
+};
+
+/// How many workloads are shown for each type of effect, and how many kinds of node change.
+const MOST: usize = 10;
+
+/// Show what a change would do, before it is made
+///
+/// Nothing is changed. Displaced pods are placed one after another, so they compete for room. The
+/// exit status is 1 if any effect is harmful.
+#[derive(Args)]
+#[command(
+    group = ArgGroup::new("change").required(true).multiple(true).args(["files", "delete", "taint", "label", "drain"]),
+    group = ArgGroup::new("on_nodes").multiple(true).args(["taint", "label", "drain"]).requires("nodes"),
+    group = ArgGroup::new("nodes").multiple(true).args(["node", "selector"]).requires("on_nodes"),
+    after_help = "Examples:
+  berth plan -f pool.yaml
+  berth plan --delete placementprofile/functions
+  berth plan --taint dedicated=gpu:NoExecute -l pool=gpu
+  berth plan --label pool- --node worker-3
+  berth plan --drain --node worker-3"
+)]
+pub(crate) struct Plan {
+    /// Berth's resources to apply: files, folders, or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
+    files: Vec<PathBuf>,
+
+    /// One of Berth's resources, or a node, to delete
+    #[arg(long, value_name = "KIND/NAME", value_parser = kind_and_name)]
+    delete: Vec<(Kind, String)>,
+
+    /// A taint to add as key=value:Effect, or to remove as key:Effect- or key-
+    #[arg(long, value_parser = NodeEdit::taint)]
+    taint: Vec<NodeEdit>,
+
+    /// A label to set as key=value, or to remove as key-
+    #[arg(long, value_parser = NodeEdit::label)]
+    label: Vec<NodeEdit>,
+
+    /// Cordon the nodes and evict their pods
+    #[arg(long)]
+    drain: bool,
+
+    /// The nodes to taint, label or drain
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    node: Vec<String>,
+
+    /// The same, by their labels
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
+
+    #[command(flatten)]
+    scope: Scope,
+
+    /// Show every workload and every pod
+    #[arg(long)]
+    wide: bool,
+
+    /// The output's format
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+fn kind_and_name(text: &str) -> Result<(Kind, String), String> {
+    let (kind, name) = text.split_once('/').ok_or("write KIND/NAME, such as placementpool/gpu")?;
+    Ok((kind.parse()?, name.to_owned()))
+}
+
+impl Plan {
+    pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
+        let documents = berth_manifests::read(&self.files).map_err(Mistakes)?;
+        let (apply, ignored) = berth_manifests::policies(&documents).map_err(Mistakes)?;
+        if !self.files.is_empty() && apply == Policies::default() {
+            return Err(
+                "the files hold none of Berth's resources; for a workload, use berth explain -f"
+                    .into(),
+            );
+        }
+        let change = Change {
+            apply,
+            delete: self.delete.clone(),
+            nodes: Nodes { names: self.node.clone(), selector: self.selector.clone() },
+            edits: [&self.taint[..], &self.label].concat(),
+            drain: self.drain,
+        };
+        let namespace = self.scope.namespace.as_deref();
+        let mut source = self.source.open(namespace).await?;
+        source.read_for_moves(None).await?;
+        let snapshot = source.loader.finish();
+        snapshot.check_namespace(namespace)?;
+        let mut plan = plan::plan(&snapshot, &change)?;
+        plan.not_checked.extend(ignored.iter().map(ToString::to_string));
+
+        let all = plan.effects.len();
+        plan.effects.retain(|it| namespace.is_none_or(|name| it.subject.namespace == name));
+        if plan.effects.len() < all {
+            plan.warnings.push(format!(
+                "-n hides {} in other namespaces.",
+                count(all - plan.effects.len(), "effect")
+            ));
+        }
+        match self.output {
+            Format::Json => output::emit_report(&plan)?,
+            Format::Text => self.text(&plan).show()?,
+        }
+        Ok(Outcome::finding_if(plan.effects.iter().any(|it| it.kind.is_harmful())))
+    }
+
+    fn text(&self, plan: &plan::Plan) -> Page {
+        let mut page = Page::default();
+        let (most, most_names) = if self.wide { (usize::MAX, usize::MAX) } else { (MOST, 3) };
+        let by_type: Vec<_> = plan.effects.chunk_by(|a, b| a.kind == b.kind).collect();
+        let harms = by_type.iter().filter(|it| it[0].kind.is_harmful());
+        let harms: Vec<_> =
+            harms.map(|it| format!("{} {}", count(it.len(), "pod"), wording(it[0].kind))).collect();
+        match (&harms[..], &by_type[..]) {
+            ([], []) => page.text(0, GOOD.bold(), "No pod would be affected."),
+            ([], _) => page.text(0, GOOD.bold(), "No pod would be harmed."),
+            _ => page.text(0, BAD.bold(), format_args!("{}.", list(harms, usize::MAX))),
+        }
+
+        let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        plan.nodes.iter().for_each(|node| alike.entry(&node.changes).or_default().push(&node.name));
+        if !alike.is_empty() {
+            page.heading(format_args!("{} would change", count(plan.nodes.len(), "node")));
+        }
+        for (changes, names) in alike.iter().take(most) {
+            page.item(
+                PLAIN,
+                " ",
+                format_args!("{}: {}", list(names, most_names), changes.join(", ")),
+            );
+        }
+        page.more(alike.len(), most, "change");
+
+        for effects in by_type {
+            let kind = effects[0].kind;
+            page.gap();
+            let style = if kind.is_harmful() { BAD } else { GOOD };
+            page.item(
+                style.bold(),
+                &format!("{kind:?}"),
+                format_args!("({})", count(effects.len(), "pod")),
+            );
+            let workloads: Vec<_> =
+                effects.chunk_by(|a, b| a.subject.shares_workload(&b.subject)).collect();
+            workloads.iter().take(most).for_each(|it| workload(&mut page, it, most_names));
+            page.more(workloads.len(), most, "workload");
+        }
+        if !plan.warnings.is_empty() {
+            page.heading("Warnings");
+        }
+        plan.warnings.iter().take(most).for_each(|it| page.item(DOUBTFUL.bold(), "  !", it));
+        page.more(plan.warnings.len(), most, "warning");
+        page.not_checked(&plan.not_checked);
+        page
+    }
+}
+
+fn workload(page: &mut Page, effects: &[Effect], most: usize) {
+    page.pods(PLAIN, effects.iter().map(|it| &it.subject), most);
+    let mut messages: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for it in effects {
+        messages.entry(&it.message).or_default().extend(&it.to);
+    }
+    for (message, targets) in messages.iter().take(most) {
+        let to = if targets.is_empty() {
+            String::new()
+        } else {
+            format!(", such as {}", list(targets, most))
+        };
+        page.item(PLAIN, "    -", format_args!("{message}{to}"));
+    }
+}
+
+fn wording(kind: EffectType) -> &'static str {
+    match kind {
+        EffectType::Evicted => "would be evicted",
+        EffectType::CannotReturn => "could not return",
+        EffectType::BudgetViolated => "would run into a disruption budget",
+        EffectType::WouldBeRefused => "would have its replacement refused",
+        EffectType::FailsOnRestart => "would fail at a kubelet restart",
+        EffectType::WouldMove | EffectType::WouldChange | EffectType::NowFits => "",
+    }
+}

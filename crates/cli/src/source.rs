@@ -1,0 +1,124 @@
+//! Where a command's picture of the cluster comes from: the cluster itself, or a snapshot.
+
+use std::{path::PathBuf, time::Duration};
+
+use berth_cluster::survey::{self, Query, Sink};
+use berth_engine::snapshot::{Coverage, Kind, Loader};
+use clap::Args;
+use indicatif::ProgressBar;
+use kube::Client;
+
+use crate::{ClusterArgs, Failure, Mistakes, namespace_name};
+
+#[derive(Args)]
+pub(crate) struct SourceArgs {
+    /// Read a file or folder that berth snapshot or kubectl get wrote, and not a cluster
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"], help_heading = "Cluster")]
+    snapshot: Option<PathBuf>,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+/// For the commands that cover every namespace unless they are told one.
+#[derive(Args)]
+pub(crate) struct Scope {
+    /// Only this namespace
+    #[arg(short, long, value_parser = namespace_name)]
+    pub(crate) namespace: Option<String>,
+
+    /// Every namespace, which is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
+/// A snapshot that is being filled.
+pub(crate) struct Source {
+    pub(crate) loader: Loader,
+    /// `None` when everything has come from files.
+    client: Option<Client>,
+    /// The namespace that was named, or else the context's.
+    pub(crate) home: String,
+}
+
+impl SourceArgs {
+    pub(crate) async fn open(&self, namespace: Option<&str>) -> Result<Source, Failure> {
+        let Some(path) = &self.snapshot else {
+            return Ok(Source::live(self.cluster.client().await?, namespace));
+        };
+        let mut loader = Loader::default();
+        berth_manifests::snapshot::read(path, &mut loader).map_err(Mistakes)?;
+        Ok(Source { loader, client: None, home: namespace.unwrap_or("default").to_owned() })
+    }
+}
+
+/// A query for each kind, in one namespace or in all.
+pub(crate) fn queries(kinds: &[&[Kind]], namespace: Option<&str>) -> Vec<Query> {
+    kinds.concat().into_iter().map(|kind| Query::new(kind, namespace)).collect()
+}
+
+impl Source {
+    pub(crate) fn live(client: Client, namespace: Option<&str>) -> Self {
+        let home = namespace.unwrap_or(client.default_namespace()).to_owned();
+        Self { loader: Loader::default(), client: Some(client), home }
+    }
+
+    /// Reads more from the cluster. Files have been read in full already.
+    pub(crate) async fn read(&mut self, queries: Vec<Query>) -> Result<(), Failure> {
+        match &self.client {
+            Some(client) => read(client, queries, &self.home, &mut self.loader).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Reads all that decides where the pods of one namespace, or of all, could go.
+    pub(crate) async fn read_all(&mut self, namespace: Option<&str>) -> Result<(), Failure> {
+        let mut all = queries(&[Kind::POLICIES, Kind::ADMISSION, Kind::WORKLOADS], namespace);
+        all.extend(queries(&[&[Kind::Node, Kind::Pod]], None));
+        self.read(all).await
+    }
+
+    /// Reads what evictions depend on besides, with storage only if some pod has any.
+    pub(crate) async fn read_for_moves(&mut self, namespace: Option<&str>) -> Result<(), Failure> {
+        self.read_all(namespace).await?;
+        let mut more = vec![Query::new(Kind::PodDisruptionBudget, namespace)];
+        if self.client.is_some() && self.loader.snapshot().uses_storage(namespace) {
+            more.extend(queries(&[Kind::STORAGE], None));
+        }
+        self.read(more).await
+    }
+}
+
+/// Reads into a sink, with a progress line where standard error is a terminal.
+pub(crate) async fn read(
+    client: &Client,
+    queries: Vec<Query>,
+    home: &str,
+    sink: &mut impl Sink,
+) -> Result<(), Failure> {
+    let bar = ProgressBar::new_spinner().with_message("Reading the cluster");
+    bar.enable_steady_tick(Duration::from_millis(100));
+    let outcome = survey::read(client, queries, home, &mut Watched { sink, bar: &bar }).await;
+    bar.finish_and_clear();
+    outcome.map_err(|error| format!("{error}; check that kubectl works with this context").into())
+}
+
+struct Watched<'a, S> {
+    sink: &'a mut S,
+    bar: &'a ProgressBar,
+}
+
+impl<S: Sink> Sink for Watched<'_, S> {
+    fn object(&mut self, kind: Kind, json: &str) -> Result<(), String> {
+        self.sink.object(kind, json)
+    }
+
+    fn progress(&mut self, kind: Kind, read: usize, total: Option<usize>) {
+        let of = total.map(|it| format!(" of {it}")).unwrap_or_default();
+        self.bar.set_message(format!("Reading {}: {read}{of}", kind.plural()));
+    }
+
+    fn done(&mut self, kind: Kind, coverage: Coverage) {
+        self.sink.done(kind, coverage);
+    }
+}

@@ -1,0 +1,192 @@
+//! What the API server would make of a template: its own admission, and Berth's.
+
+mod defaults;
+mod limit_range;
+
+use std::{cell::RefCell, collections::HashMap, sync::Arc};
+
+use berth_api::{
+    cluster::PinnedAction,
+    names::{DEFAULT_NAMESPACE, WEBHOOK_CONFIGURATION},
+};
+pub(crate) use defaults::as_daemon;
+
+use crate::{
+    Catalog, Profile,
+    access::{self, Change, Intrusion},
+    admission::admit,
+    catalog::Policies,
+    merge::{Binding, Context},
+    pinned,
+    snapshot::{Draft, Kind, Node, NotChecked, Origin, Pod, Shape, Snapshot},
+    words,
+};
+
+/// Why a pod would not be created.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Refused(String);
+
+/// A pod as it would be stored, with the warnings that its creator would get.
+pub(crate) type Created = Result<(Pod, Arc<[String]>), Refused>;
+
+/// A cluster's admission, under one set of policies.
+pub(crate) struct Admitter<'s> {
+    snapshot: &'s Snapshot,
+    pub(crate) catalog: Catalog,
+    default_priority_classes: Vec<String>,
+    /// Each with its template, which keeps the key from being reused.
+    seen: RefCell<HashMap<Shape, (Pod, Created)>>,
+}
+
+impl<'s> Admitter<'s> {
+    pub(crate) fn new(snapshot: &'s Snapshot, policies: Policies) -> Self {
+        let defaults = snapshot.priority_classes.iter().filter(|(_, it)| it.is_default);
+        Self {
+            snapshot,
+            catalog: Catalog::new(policies),
+            default_priority_classes: defaults.map(|(name, _)| name.clone()).collect(),
+            seen: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn policies(&self) -> &Policies {
+        self.catalog.policies()
+    }
+
+    /// Whether Berth's webhook is called for pods in a namespace.
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
+        match self.snapshot.webhooks.get(WEBHOOK_CONFIGURATION) {
+            Some(excluded) => !excluded.contains(namespace),
+            None => !["kube-system", DEFAULT_NAMESPACE].contains(&namespace),
+        }
+    }
+
+    /// Whether it is known that no webhook applies the policies.
+    pub(crate) fn is_uninstalled(&self) -> bool {
+        self.snapshot.knows(Kind::MutatingWebhookConfiguration)
+            && !self.snapshot.webhooks.contains_key(WEBHOOK_CONFIGURATION)
+    }
+
+    pub(crate) fn context(&self, binding: Binding) -> Context<'_> {
+        Context { binding, default_priority_classes: &self.default_priority_classes }
+    }
+
+    /// The profiles that a pod should have.
+    pub(crate) fn profiles(&self, pod: &Pod) -> Vec<&Profile> {
+        if self.policies().profiles.is_empty() || !self.covers(&pod.namespace) {
+            return Vec::new();
+        }
+        let outline = crate::pod::Pod { metadata: Some((*pod.metadata).clone()), spec: None };
+        self.catalog
+            .select(&outline, self.snapshot.namespace(&pod.namespace), pod.binding())
+            .profiles
+    }
+
+    /// Creates a pod from a template. `node` is the one that it is pinned to or made for.
+    pub(crate) fn create(&self, template: &Pod, node: Option<&Node>) -> Created {
+        let (pod, warnings) = self.mutated(template)?;
+        if !self.covers(&pod.namespace) {
+            return Ok((pod, warnings));
+        }
+        let namespace = self.snapshot.namespace(&pod.namespace);
+        let action = self.policies().cluster.as_ref().and_then(|it| it.pinned_action(namespace));
+        if let (Some(action), Some(node), Binding::Pinned) = (action, node, pod.binding())
+            && let Some(bypass) = pinned::bypass(&pod.projection(), &node.marks, &pod.creator())
+        {
+            match action {
+                PinnedAction::Warn => {}
+                PinnedAction::Deny => return Err(Refused(bypass.to_string())),
+                PinnedAction::UseScheduler => {
+                    let placement =
+                        pinned::unpinned(&template.projection()).spec.unwrap_or_default();
+                    let unpinned = template
+                        .with_spec(Draft { placement, rest: template.spec.written.rest.clone() });
+                    return self
+                        .create(&Pod { node: None, origin: Origin::Scheduled, ..unpinned }, None);
+                }
+            }
+        }
+        match node.and_then(|node| self.intrusion(&pod, node)) {
+            Some(intrusion) => Err(Refused(intrusion.to_string())),
+            None => Ok((pod, warnings)),
+        }
+    }
+
+    /// How a pod on a node would be on a pool that is closed to it.
+    pub(crate) fn intrusion(&self, pod: &Pod, node: &Node) -> Option<Intrusion> {
+        let is_closed =
+            |name: &String| self.policies().usable_pool(name).is_some_and(|it| it.access.is_some());
+        if !self.policies().pools.keys().any(is_closed)
+            || !self.covers(&pod.namespace)
+            || pod.is_mirror()
+        {
+            return None;
+        }
+        let spec =
+            crate::pod::PodSpec { node_name: Some(node.name().to_owned()), ..Default::default() };
+        let bound = crate::pod::Pod { metadata: None, spec: Some(spec) };
+        let (change, namespace) =
+            (Change::Create(Some(&node.marks)), self.snapshot.namespace(&pod.namespace));
+        access::check(&bound, change, self.policies(), namespace, pod.binding()).err()
+    }
+
+    /// The part of admission that does not depend on a node, done once for all of a workload's pods.
+    fn mutated(&self, template: &Pod) -> Created {
+        let mut seen = self.seen.borrow_mut();
+        let (_, created) = seen
+            .entry(template.shape())
+            .or_insert_with(|| (template.clone(), self.mutate(template)));
+        let (Pod { metadata, spec, .. }, warnings) = created.as_ref().map_err(Refused::clone)?;
+        Ok((
+            Pod { metadata: metadata.clone(), spec: spec.clone(), ..template.clone() },
+            warnings.clone(),
+        ))
+    }
+
+    fn mutate(&self, template: &Pod) -> Created {
+        let mut draft = template.spec.written.clone();
+        if template.is_daemon() {
+            as_daemon(&mut draft);
+        }
+        let mut metadata = template.metadata.clone();
+        let mut warnings = Vec::new();
+        defaults::apply(&mut draft, &template.namespace, self.snapshot)?;
+        if self.covers(&template.namespace) {
+            let pod = crate::pod::Pod {
+                metadata: Some((*metadata).clone()),
+                spec: Some(draft.placement),
+            };
+            let namespace = self.snapshot.namespace(&template.namespace);
+            let admission = admit(&self.catalog, &pod, namespace, self.context(template.binding()));
+            warnings.extend(admission.remarks());
+            let admitted = admission.outcome.map_err(|refusal| Refused(refusal.to_string()))?;
+            metadata = Arc::new(admitted.metadata.unwrap_or_default());
+            draft.placement = admitted.spec.unwrap_or_default();
+            // The API server runs its own plugins again on what a webhook has changed.
+            defaults::apply(&mut draft, &template.namespace, self.snapshot)?;
+        }
+        defaults::finish(&mut draft, template.labels());
+        limit_range::check(&mut draft, &template.namespace, self.snapshot)?;
+        Ok((Pod { metadata, ..template.with_spec(draft) }, warnings.into()))
+    }
+
+    /// Notes what could make the real pod differ from the one that [`Self::create`] gives.
+    pub(crate) fn note_unknowns(&self, template: &Pod, notes: &mut NotChecked) {
+        let (snapshot, spec) = (self.snapshot, template.placement());
+        let mut kinds = vec![Kind::PlacementProfile, Kind::LimitRange];
+        kinds.extend(spec.runtime_class_name.as_ref().map(|_| Kind::RuntimeClass));
+        if !self.policies().profiles.is_empty() || !self.policies().pools.is_empty() {
+            kinds.extend([Kind::Namespace, Kind::PlacementPool]);
+            if self.is_uninstalled() {
+                notes.insert("Berth's webhook is not registered, so only berth render would apply its profiles".to_owned());
+            }
+        }
+        snapshot.note_gaps("what admission adds to new pods", &kinds, notes);
+        let others: Vec<_> =
+            snapshot.webhooks.keys().filter(|it| *it != WEBHOOK_CONFIGURATION).collect();
+        if !others.is_empty() {
+            notes.insert(format!("what the webhooks of {} do to new pods", words::list(others, 4)));
+        }
+    }
+}

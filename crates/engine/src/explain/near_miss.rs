@@ -1,0 +1,141 @@
+//! Selectors and tolerations that look like slips.
+//!
+//! Only one that matches nothing in the whole cluster is suspected, since `node-1` is no
+//! misspelling of `node-2`.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::Toleration;
+
+use crate::{
+    node::Mark,
+    scheduler::{Reason, State},
+    selector::{Requirement, Test},
+    snapshot::{Node, Pod},
+    words::nearest,
+};
+
+#[derive(Default)]
+pub(super) struct NearMisses {
+    /// A requirement, what was probably meant, and a hint that says so.
+    labels: Vec<(Requirement, Requirement, String)>,
+    /// A taint, the toleration that was probably meant for it, and a hint.
+    taints: Vec<(Mark, Toleration, String)>,
+}
+
+impl NearMisses {
+    pub(super) fn of(pod: &Pod, state: &State) -> Self {
+        let nodes = || state.nodes().iter().map(|it| &*it.node);
+        let mut found = Self::default();
+        let unmatched =
+            |it: &&Requirement| !it.is_on_name() && !nodes().any(|node| node.passes(it));
+        for wanted in pod.spec.nodes.requirements().filter(unmatched) {
+            if let Some(meant) = meant_label(wanted, nodes()) {
+                let hint = format!("no node has {wanted}; did you mean {meant}?");
+                found.labels.push((wanted.clone(), meant, hint));
+            }
+        }
+        let taints: BTreeSet<_> =
+            nodes().flat_map(|it| &it.barriers).filter(|it| !it.is_lifecycle()).collect();
+        let is_idle = |it: &&Toleration| {
+            !taints.iter().any(|taint| taint.is_tolerated_by(std::slice::from_ref(it)))
+        };
+        for toleration in pod.tolerations().iter().filter(is_idle) {
+            // Of several taints with its key, it was meant for the one with a value like its own.
+            let with_key = taints.iter().filter(|it| toleration.key.as_ref() == Some(&it.key));
+            let value = nearest(
+                toleration.value.as_deref().unwrap_or_default(),
+                with_key.map(|it| &*it.value),
+            );
+            for &taint in taints.iter().filter(|it| value.is_none_or(|value| it.value == value)) {
+                if let Some(slip) = slip(toleration, taint) {
+                    found.taints.push((taint.clone(), toleration.clone(), slip));
+                }
+            }
+        }
+        found
+    }
+
+    pub(super) fn hint(&self, reason: &Reason, node: &Node) -> Option<&str> {
+        match reason {
+            Reason::Label { wanted, .. } => self.label(wanted, node).map(|(.., hint)| &**hint),
+            Reason::Taint(taint) => {
+                self.taints.iter().find(|it| it.0 == **taint).map(|(.., hint)| &**hint)
+            }
+            _ => None,
+        }
+    }
+
+    fn label(
+        &self,
+        wanted: &Requirement,
+        node: &Node,
+    ) -> Option<&(Requirement, Requirement, String)> {
+        self.labels.iter().find(|(written, meant, _)| written == wanted && node.passes(meant))
+    }
+
+    pub(super) fn meant_requirement(
+        &self,
+        wanted: &Requirement,
+        node: &Node,
+    ) -> Option<&Requirement> {
+        self.label(wanted, node).map(|(_, meant, _)| meant)
+    }
+
+    pub(super) fn meant_for(&self, taint: &Mark) -> Option<&Toleration> {
+        self.taints.iter().find(|it| it.0 == *taint).map(|(_, toleration, _)| toleration)
+    }
+}
+
+/// Whether two keys differ by a slip, by a prefix, or as the two names of the control-plane role.
+fn are_alike(written: &str, real: &str) -> bool {
+    let name = |key| str::rsplit(key, '/').next();
+    let roles = berth_api::pool::CONTROL_PLANE_ROLES;
+    written != real
+        && (nearest(written, [real]).is_some()
+            || name(written) == name(real)
+            || roles.contains(&written) && roles.contains(&real))
+}
+
+fn meant_label<'a>(
+    wanted: &Requirement,
+    nodes: impl Iterator<Item = &'a Node> + Clone,
+) -> Option<Requirement> {
+    let values: BTreeSet<_> = nodes.clone().filter_map(|node| node.label(&wanted.key)).collect();
+    if let Test::In(written) = &wanted.test
+        && let Some(value) = written.iter().find_map(|it| nearest(it, values.iter().copied()))
+    {
+        return Some(Requirement {
+            key: wanted.key.clone(),
+            test: Test::In([value.to_owned()].into()),
+        });
+    }
+    if !values.is_empty() {
+        return None;
+    }
+    let labels = nodes.flat_map(|node| node.marks.labels());
+    let keys: BTreeSet<_> =
+        labels.filter(|(_, value)| wanted.test.passes(Some(value))).map(|(key, _)| key).collect();
+    let key = keys.into_iter().find(|key| are_alike(&wanted.key, key))?;
+    Some(Requirement { key: key.clone(), test: wanted.test.clone() })
+}
+
+fn slip(toleration: &Toleration, taint: &Mark) -> Option<String> {
+    let [key, operator, value, effect] =
+        [&toleration.key, &toleration.operator, &toleration.value, &toleration.effect]
+            .map(|it| it.as_deref().unwrap_or_default());
+    let differs = if key != taint.key {
+        are_alike(key, &taint.key).then(|| format!("the key {key}"))?
+    } else if !["", "Equal", "Exists"].contains(&operator) {
+        format!("the operator {operator}")
+    } else if operator != "Exists" && value != taint.value {
+        if value.is_empty() {
+            "no value, and not the operator Exists".to_owned()
+        } else {
+            format!("the value {value}")
+        }
+    } else {
+        format!("the effect {effect}")
+    };
+    Some(format!("a toleration nearly matches {}, but has {differs}", taint.key))
+}

@@ -1,0 +1,188 @@
+//! A pod that has a node: why it is there, and how it will leave.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Toleration;
+
+use super::{Explainer, Explanation, Topic, Verdict, advise_longhorn, verdict::requiring};
+use crate::{
+    Profile,
+    audit::{self, FindingType},
+    merge::hook_length,
+    replacement::{Fate, fate},
+    scheduler::note_unmodelled,
+    snapshot::{Id, Kind, Node, Origin, Phase, Pod},
+};
+
+/// How long cluster-autoscaler waits for a pod, unless told otherwise.
+const AUTOSCALER_PATIENCE: i64 = 600;
+
+impl<'s> Explainer<'s> {
+    pub(super) fn resident(&mut self, id: &Id, pod: &'s Arc<Pod>, name: &str) -> Explanation {
+        let (admitter, mut unbound) = (&self.admitter, pod.unbound());
+        if pod.is_daemon() {
+            unbound.node.clone_from(&pod.node);
+        }
+        let (mut verdict, next) = self.state.without(&[pod], |state| {
+            (Verdict::of(&unbound, state, admitter), fate(pod, state, admitter))
+        });
+        // It has a node, so the ones that it cannot have are only for those who ask for JSON.
+        verdict.causes.clear();
+        note_unmodelled(pod, &self.state, &mut self.not_checked);
+        let is = match pod.phase {
+            Phase::Terminating => "is leaving",
+            Phase::Pending => "is assigned to",
+            _ => "runs on",
+        };
+        let lead = format!("{} {is} {name}", id.name);
+        let Some(node) = self.state.node(name) else {
+            let is_gone = self.snapshot.knows(Kind::Node);
+            let why = if is_gone { "which does not exist" } else { "which could not be read" };
+            return Explanation::new(id, format!("{lead}, {why}."), is_gone, verdict);
+        };
+
+        let wrong = audit::misplacement(pod, node, admitter, self.snapshot, &mut self.not_checked);
+        let summary = match &wrong {
+            Some((FindingType::Pinned, why)) => format!("{lead}: {why}."),
+            Some((_, why)) => format!("{lead}, but does not belong there: {why}."),
+            None if pod.is_mirror() => format!("{lead}, as a static pod of its kubelet."),
+            None if pod.is_pinned() => {
+                format!("{lead}, because {} set its nodeName.", pod.creator())
+            }
+            None if pod.is_daemon() => format!("{lead}, as its DaemonSet's pod for that node."),
+            None => format!("{lead}, which suits it."),
+        };
+        let mut explanation = Explanation::new(id, summary, wrong.is_some(), verdict);
+        for line in self.why_here(pod, &node.node) {
+            explanation.note(Topic::Placement, line);
+        }
+        if !pod.is_mirror() {
+            how_it_leaves(&mut explanation, pod);
+            let (topic, line) = match next {
+                _ if pod.owner.is_none() => {
+                    (Topic::Termination, "It has no owner, so nothing would replace it.".to_owned())
+                }
+                Fate::Placed(new, _) if new.is_pinned() => {
+                    (Topic::Termination, "A replacement would be pinned here again.".to_owned())
+                }
+                Fate::Placed(..) => {
+                    (Topic::Termination, "A replacement would find room.".to_owned())
+                }
+                Fate::Barred(why) => (Topic::Warning, format!("It could not come back: {why}.")),
+                Fate::Homeless(_, why) => {
+                    (Topic::Warning, format!("A replacement would fit no node: {why}."))
+                }
+                Fate::Refused(why) => {
+                    (Topic::Warning, format!("A replacement would be refused: {why}."))
+                }
+            };
+            explanation.note(topic, line);
+        }
+        advise_longhorn(&mut explanation, pod, node.node.barriers.iter());
+        explanation
+    }
+
+    fn why_here(&self, pod: &Pod, node: &Node) -> Vec<String> {
+        let mut profiles = self.admitter.profiles(pod);
+        profiles.retain(|profile| pod.stamp().any(|(name, _)| name == profile.name()));
+        let mut lines = Vec::new();
+        if pod.is_pinned() && !pod.is_mirror() {
+            lines
+                .push(format!("nodeName was set by {}, so no scheduler had a say.", pod.creator()));
+        }
+        for wanted in pod.spec.nodes.requirements().filter(|it| node.passes(it)) {
+            let source = requiring(wanted, &profiles)
+                .map(|it| format!(", by profile {it}"))
+                .unwrap_or_default();
+            let line = format!("It asks for {wanted}{source}, which the node meets.");
+            lines.extend((!lines.contains(&line)).then_some(line));
+        }
+        if !pod.spec.nodes.matches(node) {
+            lines.push("The node's labels have changed since, and its kubelet will fail the pod when it next restarts.".to_owned());
+        }
+        for taint in &node.barriers {
+            lines.push(match (taint.first_match(pod.tolerations()), &pod.origin) {
+                (Some(toleration), _) => {
+                    let limit = toleration.toleration_seconds.filter(|_| taint.evicts());
+                    let limit = limit.map(|it| format!(" for {it}s")).unwrap_or_default();
+                    format!(
+                        "It tolerates {taint}{limit}, {}.",
+                        self.source_of(toleration, pod, &profiles)
+                    )
+                }
+                (None, _) if taint.evicts() => {
+                    format!("It does not tolerate {taint}, so it is being evicted.")
+                }
+                (None, Origin::Pinned(_)) => {
+                    format!("It does not tolerate {taint}, which only a scheduler enforces.")
+                }
+                (None, Origin::Scheduled) => format!(
+                    "The taint {taint} was added after the pod was placed, and evicts no one."
+                ),
+                (None, Origin::Unknown) => format!(
+                    "The taint {taint} was added later, or the pod was created with nodeName."
+                ),
+            });
+        }
+        if lines.is_empty() && !pod.is_mirror() {
+            lines
+                .push("The node has no taint, and the pod asks for no particular node.".to_owned());
+        }
+        lines
+    }
+
+    fn source_of(&self, toleration: &Toleration, pod: &Pod, profiles: &[&Profile]) -> String {
+        let is_same = |other: &Toleration| {
+            (&other.key, &other.value, &other.effect)
+                == (&toleration.key, &toleration.value, &toleration.effect)
+        };
+        let is_own =
+            self.snapshot.owner_of(pod).map(|it| it.template.tolerations().iter().any(is_same));
+        let profile = profiles.iter().find(|it| it.settings.tolerations.iter().any(is_same));
+        let key = toleration.key.as_deref().unwrap_or_default();
+        let what = if key.is_empty() { "a toleration for every taint" } else { "a toleration" };
+        match (profile, is_own) {
+            (_, Some(true)) => format!("by {what} in its template"),
+            (Some(profile), _) => format!("by {what} from profile {}", profile.name()),
+            _ if key.starts_with("node.kubernetes.io/") => {
+                format!("by {what} that Kubernetes adds")
+            }
+            (None, Some(false)) => format!("by {what} that its template does not have"),
+            (None, None) => format!("by {what} in its spec"),
+        }
+    }
+}
+
+fn how_it_leaves(explanation: &mut Explanation, pod: &Pod) {
+    let grace = pod.placement().termination_grace_period_seconds.unwrap_or(30);
+    explanation.note(Topic::Termination, format!("It has {grace}s to stop, and is then killed."));
+    let mut has_hook = false;
+    for container in pod.placement().containers.iter().flatten() {
+        let Some(hook) = container.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref()) else {
+            continue;
+        };
+        let (name, length) = (container.name.as_deref().unwrap_or_default(), hook_length(hook));
+        let takes = length.map_or("an unknown part".to_owned(), |it| it.to_string());
+        explanation.note(
+            Topic::Termination,
+            format!("The preStop hook of {name} takes {takes} of that, before SIGTERM."),
+        );
+        if length.is_some_and(|it| it.ceil_secs() >= grace) {
+            explanation.note(
+                Topic::Warning,
+                format!("The preStop hook of {name} uses up the whole grace period."),
+            );
+        }
+        has_hook = true;
+    }
+    if !has_hook {
+        explanation.note(Topic::Termination, "It has no preStop hook, so SIGTERM comes at once.");
+    }
+    if grace > AUTOSCALER_PATIENCE && !pod.is_spared {
+        let message = format!(
+            "By default cluster-autoscaler waits only {AUTOSCALER_PATIENCE}s when it removes a node. Raise its \
+             --max-graceful-termination-sec, or annotate the pod cluster-autoscaler.kubernetes.io/safe-to-evict=false."
+        );
+        explanation.note(Topic::Warning, message);
+    }
+}

@@ -1,0 +1,209 @@
+//! A workload or a manifest: its Pending pod if it has one, and otherwise a new one.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{Explainer, Explanation, Topic, Verdict, fix::Patient};
+use crate::{
+    replacement::{Fate, describe, fate, schedule},
+    scheduler::{State, Trial, note_unmodelled},
+    snapshot::{Kind, Pod, Workload},
+    words::{self, count},
+};
+
+/// How many of a manifest's replicas are tried.
+const MOST_REPLICAS: usize = 5000;
+
+impl<'s> Explainer<'s> {
+    pub(super) fn workload(&mut self, workload: &'s Workload) -> Explanation {
+        let (id, pods) = (&workload.id, self.snapshot.pods_of(&workload.id));
+        if workload.is_proposed {
+            // Applying it replaces the pods that it has now.
+            for pod in &pods {
+                self.state.remove(pod);
+            }
+            let explanation = self.new_pod(workload, &[]);
+            for pod in &pods {
+                self.state.add(pod);
+            }
+            return explanation;
+        }
+        let waiting: Vec<_> = pods.iter().copied().filter(|pod| pod.is_waiting()).collect();
+        let fits = |pod: &&&Arc<Pod>| Trial::new(pod, &self.state).choose().is_ok();
+        match waiting.iter().take(20).find(|it| !fits(it)).or(waiting.first()) {
+            Some(pod) => {
+                let lead = format!(
+                    "{} has {} of {} Pending",
+                    id.name,
+                    waiting.len(),
+                    count(pods.len(), "pod")
+                );
+                let mut explanation = self.waiting(id, pod, &lead);
+                explanation.note(Topic::Remark, format!("The nodes are judged for {pod}."));
+                explanation
+            }
+            None => self.new_pod(workload, &pods),
+        }
+    }
+
+    /// Judges one more pod of a workload whose `pods` all have nodes.
+    fn new_pod(&mut self, workload: &'s Workload, pods: &[&'s Arc<Pod>]) -> Explanation {
+        let (id, name) = (&workload.id, &workload.id.name);
+        let template = self.snapshot.new_pod(workload, pods.len());
+        self.admitter.note_unknowns(&template, &mut self.not_checked);
+        let own = self.state.node_of(&template).map(|it| &*it.node);
+        let (pod, warnings) = match self.admitter.create(&template, own) {
+            Ok(created) => created,
+            Err(refused) => {
+                let summary = format!("New pods of {name} are refused: {refused}.");
+                return Explanation::new(id, summary, true, Verdict::default());
+            }
+        };
+        if let Some(mut blind) =
+            self.blind(id, &format!("{name} has {}", count(pods.len(), "pod")), false)
+        {
+            self.show_refusal(&mut blind, workload, pods.len());
+            return blind;
+        }
+        note_unmodelled(&pod, &self.state, &mut self.not_checked);
+        let verdict = Verdict::of(&pod, &self.state, &self.admitter);
+        let fit = verdict.feasible_nodes.len();
+        let outlook = match fit {
+            0 => format!("would not fit: {}", verdict.nearest_miss()),
+            _ => format!("would fit {fit} of {}", count(verdict.nodes.len(), "node")),
+        };
+        let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
+        let summary = match pods.len() {
+            0 if id.kind == Kind::Pod => format!("{name} {outlook}."),
+            0 if workload.is_proposed => format!("A pod of {name} {outlook}."),
+            0 => format!("{name} has no pods. A new one {outlook}."),
+            placed => format!(
+                "{name} has {}, on {}. One more {outlook}.",
+                count(placed, "pod"),
+                words::list(nodes, 3)
+            ),
+        };
+        // A workload that has filled its nodes is in trouble only if it could not replace a pod.
+        let admitter = &self.admitter;
+        let is_replaceable = fit == 0
+            && pods.len() >= workload.replicas
+            && pods.first().is_some_and(|&old| {
+                matches!(self.state.without(&[old], |it| fate(old, it, admitter)), Fate::Placed(..))
+            });
+        let mut explanation = Explanation::new(id, summary, fit == 0 && !is_replaceable, verdict);
+        for warning in warnings.iter() {
+            explanation.note(Topic::Warning, warning);
+        }
+        if pod.stamp().next().is_some() {
+            let names = words::list(pod.stamp().map(|(name, _)| name), 8);
+            explanation.note(Topic::Remark, format!("A new pod gets the profile {names}."));
+        }
+
+        if is_replaceable {
+            explanation.note(
+                Topic::Remark,
+                "A replacement for one of its pods would fit, once that has gone.",
+            );
+        } else if fit == 0 {
+            self.advise(&mut explanation, &Patient::unborn(workload, template), &pod);
+        } else if workload.is_proposed && workload.replicas > 1 {
+            self.count_replicas(&mut explanation, workload);
+        }
+        self.note_pinning(&mut explanation, &pod);
+        self.show_refusal(&mut explanation, workload, pods.len());
+        explanation
+    }
+
+    fn note_pinning(&self, explanation: &mut Explanation, pod: &Pod) {
+        let Some(name) = pod.node.as_deref() else { return };
+        let trial = Trial::new(pod, &self.state);
+        let message = match self.state.node(name).map(|node| trial.kubelet_reasons(node)) {
+            None => {
+                let known = self.snapshot.nodes.keys().map(String::as_str);
+                format!(
+                    "nodeName names {name}, which does not exist{}",
+                    words::suggestion(name, known)
+                )
+            }
+            Some(reasons) if reasons.is_empty() => {
+                format!(
+                    "nodeName bypasses the scheduler, so the pod would run on {name} whatever that would say."
+                )
+            }
+            Some(reasons) => format!(
+                "nodeName bypasses the scheduler, but the pod would fail on {name}: {}.",
+                describe(&reasons)
+            ),
+        };
+        explanation.note(Topic::Warning, message);
+    }
+
+    /// Places a manifest's replicas one after another.
+    fn count_replicas(&mut self, explanation: &mut Explanation, workload: &Workload) {
+        let (snapshot, admitter) = (self.snapshot, &self.admitter);
+        let first_homeless = |state: &mut State| {
+            (0..workload.replicas.min(MOST_REPLICAS)).find_map(|index| {
+                let (pod, _) = admitter.create(&snapshot.new_pod(workload, index), None).ok()?;
+                match schedule(pod, state) {
+                    Fate::Placed(pod, node) => state.place(*pod, node),
+                    Fate::Homeless(_, why) => return Some((index, why)),
+                    Fate::Barred(_) | Fate::Refused(_) => {}
+                }
+                None
+            })
+        };
+        let (name, replicas) = (&workload.id.name, workload.replicas);
+        match self.state.without(&[], first_homeless) {
+            Some((placed, why)) => {
+                explanation.summary = format!(
+                    "Only {placed} of the {replicas} pods of {name} would fit. For the next, {why}."
+                );
+                explanation.has_problem = true;
+            }
+            None if replicas > MOST_REPLICAS => {
+                self.not_checked
+                    .insert(format!("the replicas of {name} beyond the first {MOST_REPLICAS}"));
+            }
+            None => {
+                explanation.note(Topic::Remark, format!("All {replicas} replicas fit together."));
+            }
+        }
+    }
+
+    /// Leads with the controller's own report, if pods are missing because they were refused.
+    pub(super) fn show_refusal(
+        &mut self,
+        explanation: &mut Explanation,
+        workload: &Workload,
+        pods: usize,
+    ) {
+        let (snapshot, name) = (self.snapshot, &workload.id.name);
+        if workload.is_proposed {
+            return;
+        }
+        let report = |it: &'_ Workload| {
+            // A ReplicaSet's condition is cleared when it recovers, but its events linger.
+            let keeps_condition = matches!(
+                it.id.kind,
+                Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController
+            );
+            let event =
+                snapshot.refusals.get(&it.uid).filter(|_| !keeps_condition && it.replicas > pods);
+            it.failure
+                .clone()
+                .filter(|_| it.replicas > 0)
+                .or(event.map(|(_, message)| message.clone()))
+        };
+        if let Some(message) = snapshot.children(&workload.id).chain([workload]).find_map(report) {
+            explanation.summary =
+                format!("New pods of {name} are refused: {}.", message.trim_end_matches('.'));
+            explanation.has_problem = true;
+        } else if workload.replicas == 0 {
+            explanation.note(
+                Topic::Remark,
+                "It wants no pods now: it is scaled to zero, suspended or finished.",
+            );
+        } else if pods == 0 && workload.id.kind != Kind::CronJob {
+            snapshot.note_gaps("why pods were refused", &[Kind::Event], &mut self.not_checked);
+        }
+    }
+}

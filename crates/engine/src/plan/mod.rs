@@ -1,0 +1,105 @@
+//! What a change would do, worked out before it is made.
+//!
+//! The change is applied to a copy of the cluster, Berth's controllers are run on its nodes, and
+//! then each pod that it displaces is placed again, one after another.
+
+mod change;
+mod departure;
+mod forecast;
+mod keeper;
+
+use std::sync::Arc;
+
+pub use change::{Change, InvalidChange, NodeEdit, Nodes};
+pub(crate) use keeper::Keeper;
+use serde::Serialize;
+
+use crate::{
+    audit::Subject,
+    creation::Admitter,
+    scheduler::State,
+    snapshot::{NotChecked, Snapshot},
+};
+
+/// What would happen to a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum EffectType {
+    /// It would be deleted.
+    Evicted,
+    /// Its replacement would fit nowhere, or not on its node if it is tied to one.
+    CannotReturn,
+    /// A disruption budget would be broken for it, or would hold a drain up for good.
+    BudgetViolated,
+    /// Its replacement would not be admitted.
+    WouldBeRefused,
+    /// It would run on until its kubelet restarts, and then be failed.
+    FailsOnRestart,
+    /// Its replacement would go to another node.
+    WouldMove,
+    /// Its replacement would have another spec.
+    WouldChange,
+    /// It is Pending, and would be placed.
+    NowFits,
+}
+
+impl EffectType {
+    /// Whether it is a reason not to make the change.
+    pub fn is_harmful(self) -> bool {
+        !matches!(self, Self::WouldMove | Self::WouldChange | Self::NowFits)
+    }
+}
+
+/// One effect on one pod.
+#[derive(Debug, Serialize)]
+pub struct Effect {
+    /// What would happen.
+    #[serde(rename = "type")]
+    pub kind: EffectType,
+    /// The pod.
+    #[serde(flatten)]
+    pub subject: Subject,
+    /// Why, and when.
+    pub message: String,
+    /// A node that has room for it. The scheduler may prefer another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+}
+
+/// What would change on a node.
+#[derive(Debug, Serialize)]
+pub struct NodeChange {
+    /// The node.
+    pub name: String,
+    /// Such as `+taint a=b:NoSchedule`, `-label c=d`, `cordoned` or `deleted`.
+    pub changes: Vec<String>,
+}
+
+/// The outcome of [`plan`].
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    /// The nodes that would change.
+    pub nodes: Vec<NodeChange>,
+    /// The harmful ones first, and then in order of workload.
+    pub effects: Vec<Effect>,
+    /// What would not go as asked, and harm to workloads that have no pod to name.
+    pub warnings: Vec<String>,
+    /// What could not be taken into account.
+    pub not_checked: NotChecked,
+}
+
+/// Works out what a change would do.
+pub fn plan(snapshot: &Snapshot, change: &Change) -> Result<Plan, InvalidChange> {
+    let mut plan = Plan::default();
+    snapshot.note_basic_gaps(&mut plan.not_checked);
+    let policies = change.policies(snapshot)?;
+    let mut state = State::new(snapshot);
+    let changed = keeper::change_nodes(change, &policies, &state, &mut plan)?;
+    for it in &changed {
+        state.replace_node(it.index, Arc::clone(&it.after));
+    }
+    let admitters = [snapshot.policies.clone(), policies].map(|it| Admitter::new(snapshot, it));
+    forecast::run(state, &admitters, &changed, &mut plan);
+    plan.effects.sort_by(|a, b| (a.kind, &a.subject).cmp(&(b.kind, &b.subject)));
+    Ok(plan)
+}

@@ -1,0 +1,41 @@
+//! `VolumeZone`: a volume that is labelled with zones or regions needs a node in one of them.
+
+use super::{Filter, Pod, Reason, State};
+
+const ZONE: &str = "topology.kubernetes.io/zone";
+const REGION: &str = "topology.kubernetes.io/region";
+
+/// Each label, with the one that stands in for it on a newer node.
+const LABELS: [(&str, &str); 4] = [
+    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+    ("failure-domain.beta.kubernetes.io/region", REGION),
+    (ZONE, ZONE),
+    (REGION, REGION),
+];
+
+pub(super) fn prepare<'a>(pod: &'a Pod, state: &'a State<'a>) -> Option<Filter<'a>> {
+    let storage = &state.snapshot.storage;
+    let volumes = storage.claims_of(pod).filter_map(|claim| storage.volume_of(claim));
+    let needs = volumes.flat_map(|volume| {
+        LABELS
+            .into_iter()
+            .filter_map(|(key, newer)| Some((&*volume.name, key, newer, volume.labels.get(key)?)))
+    });
+    let needs: Vec<_> =
+        needs.filter(|(.., zones)| zones.split("__").all(|it| !it.is_empty())).collect();
+    if needs.is_empty() {
+        return None;
+    }
+    Some(Box::new(move |node, reasons| {
+        // A node in no zone at all is taken to be in a cluster that has only one.
+        if LABELS.iter().all(|(key, _)| node.node.label(key).is_none()) {
+            return;
+        }
+        for &(volume, key, newer, zones) in &needs {
+            let found = node.node.label(key).or_else(|| node.node.label(newer));
+            if !zones.split("__").any(|zone| Some(zone) == found) {
+                reasons.push(Reason::Zone { volume, key: newer, zones, found });
+            }
+        }
+    }))
+}

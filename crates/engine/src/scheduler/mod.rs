@@ -1,0 +1,107 @@
+//! kube-scheduler 1.34's filters, with the evidence kept.
+//!
+//! A [`Trial`] prepares each filter once for a pod, and then judges nodes. Where the real scheduler
+//! stops at a node's first failure, it goes on to find them all.
+
+mod filters;
+mod reason;
+mod state;
+mod unmodelled;
+
+pub use reason::Plugin;
+pub(crate) use reason::{ClaimTrouble, Reason, Rule, VolumeTrouble};
+pub(crate) use state::{NodeInfo, State};
+pub(crate) use unmodelled::{note_preemption, note_unmodelled};
+
+use crate::snapshot::{Pod, Resource};
+
+/// How many feasible nodes are compared. The real scheduler also stops looking once it has enough.
+const SAMPLE: usize = 100;
+
+/// One pod, ready to be tried on any node.
+pub(crate) struct Trial<'a> {
+    pod: &'a Pod,
+    state: &'a State<'a>,
+    filters: Vec<filters::Filter<'a>>,
+}
+
+impl<'a> Trial<'a> {
+    pub(crate) fn new(pod: &'a Pod, state: &'a State<'a>) -> Self {
+        Self { pod, state, filters: filters::prepare(pod, state) }
+    }
+
+    /// Every reason that the pod cannot go on a node.
+    pub(crate) fn reasons(&self, node: &'a NodeInfo) -> Vec<Reason<'a>> {
+        let mut reasons = Vec::new();
+        for filter in &self.filters {
+            filter(node, &mut reasons);
+        }
+        reasons
+    }
+
+    /// The reasons that hold for a pod that comes with `nodeName`, which only a kubelet judges.
+    pub(crate) fn kubelet_reasons(&self, node: &'a NodeInfo) -> Vec<Reason<'a>> {
+        let mut reasons = self.reasons(node);
+        reasons.retain(Reason::stops_a_kubelet);
+        reasons
+    }
+
+    /// The emptiest of a sample of feasible nodes, or else the nearest miss if there are nodes.
+    pub(crate) fn choose(&self) -> Result<&'a NodeInfo, Option<&'a NodeInfo>> {
+        let (before, after) = self.state.nodes().split_at(self.state.next_to_try());
+        let (mut feasible, mut nearest, mut reasons) = (Vec::new(), None, Vec::new());
+        for node in after.iter().chain(before) {
+            reasons.clear();
+            let fits = self.filters.iter().all(|filter| {
+                filter(node, &mut reasons);
+                reasons.is_empty()
+            });
+            if fits {
+                feasible.push(node);
+                if feasible.len() == SAMPLE {
+                    break;
+                }
+            } else if feasible.is_empty() {
+                let miss = (reasons.iter().map(Reason::distance).sum::<u32>(), node.index);
+                nearest = Some(nearest.map_or(miss, |it| miss.min(it)));
+            }
+        }
+        let emptiest = feasible.into_iter().min_by_key(|node| (self.load(node), node.pods.len()));
+        emptiest.ok_or_else(|| self.state.nodes().get(nearest?.1))
+    }
+
+    /// The thousandths of its CPU and of its memory that a node would have requested, added up.
+    fn load(&self, node: &NodeInfo) -> i64 {
+        let share = |resource: &Resource| {
+            let used =
+                node.requested.get(resource).saturating_add(self.pod.spec.requests.get(resource));
+            used.saturating_mul(1000).checked_div(node.node.allocatable.get(resource)).unwrap_or(0)
+        };
+        share(&Resource::Cpu).saturating_add(share(&Resource::Memory))
+    }
+}
+
+/// Why a pod's own selectors and tolerations rule a node out, whatever else is on it.
+pub(crate) fn unwanted<'a>(pod: &'a Pod, node: &'a NodeInfo) -> Vec<Reason<'a>> {
+    let mut reasons = Vec::new();
+    for filter in filters::of_node_alone(pod).into_iter().flatten() {
+        filter(node, &mut reasons);
+    }
+    reasons
+}
+
+/// The reasons without those that only repeat another.
+pub(crate) fn worth_showing<'r, 'a>(
+    reasons: &'r [Reason<'a>],
+) -> impl Iterator<Item = &'r Reason<'a>> {
+    reasons.iter().filter(|reason| match reason {
+        Reason::Taint(taint) if taint.is_cordon() => {
+            !reasons.iter().any(|it| matches!(it, Reason::Cordoned))
+        }
+        // Replicas that avoid each other do so in both directions.
+        Reason::AvoidedBy { term, .. } => {
+            !reasons.iter().any(|it| matches!(it, Reason::Avoids { term: own, .. } if own == term))
+        }
+        _ => true,
+    })
+}

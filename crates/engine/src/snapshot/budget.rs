@@ -1,0 +1,74 @@
+//! Disruption budgets, as the Eviction API applies them.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+
+use super::{Phase, Pod, Snapshot};
+use crate::selector::Selector;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Budget {
+    pub(crate) name: String,
+    selector: Option<Selector>,
+    pub(crate) allowed: i32,
+    /// Whether a pod that runs but is not Ready may always go.
+    frees_unready: bool,
+}
+
+impl From<PodDisruptionBudget> for Budget {
+    fn from(budget: PodDisruptionBudget) -> Self {
+        let (spec, status) = (budget.spec.unwrap_or_default(), budget.status.unwrap_or_default());
+        Self {
+            name: budget.metadata.name.unwrap_or_default(),
+            selector: spec.selector.as_ref().and_then(Selector::from_label_selector),
+            allowed: status.disruptions_allowed,
+            frees_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
+                || status.current_healthy >= status.desired_healthy && status.desired_healthy > 0,
+        }
+    }
+}
+
+/// The disruptions under way, by namespace and budget.
+pub(crate) struct Ledger<'a> {
+    snapshot: &'a Snapshot,
+    spent: HashMap<(&'a str, &'a str), i32>,
+}
+
+impl<'a> Ledger<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot) -> Self {
+        Self { snapshot, spent: HashMap::new() }
+    }
+
+    /// The budgets that evicting this pod would draw on.
+    pub(crate) fn budgets(&self, pod: &'a Pod) -> Vec<&'a Budget> {
+        let guards = |budget: &&Budget| {
+            (pod.phase == Phase::Ready || pod.phase == Phase::Running && !budget.frees_unready)
+                && budget.selector.as_ref().is_some_and(|it| it.matches(pod.labels()))
+        };
+        let all = self.snapshot.budgets.get(&*pod.namespace);
+        all.iter().flat_map(|all| all.values()).filter(guards).collect()
+    }
+
+    /// A budget that has no disruption left for this pod.
+    pub(crate) fn exhausted(&self, pod: &'a Pod) -> Option<&'a Budget> {
+        self.budgets(pod).into_iter().find(|budget| {
+            self.spent.get(&(&pod.namespace, &budget.name)).unwrap_or(&0) >= &budget.allowed
+        })
+    }
+
+    pub(crate) fn spend(&mut self, pod: &'a Pod) {
+        self.adjust(pod, 1);
+    }
+
+    /// Records that the pod has been replaced.
+    pub(crate) fn refund(&mut self, pod: &'a Pod) {
+        self.adjust(pod, -1);
+    }
+
+    fn adjust(&mut self, pod: &'a Pod, by: i32) {
+        for budget in self.budgets(pod) {
+            *self.spent.entry((&pod.namespace, &budget.name)).or_default() += by;
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Building a [`Snapshot`] from Kubernetes' JSON, one object at a time.
+
+mod objects;
+mod outline;
+mod pods;
+mod workloads;
+
+use std::{fmt, sync::Arc};
+
+use serde::{
+    Deserialize, Deserializer as _,
+    de::{self, IgnoredAny, MapAccess, Visitor},
+};
+use serde_json::{Deserializer, Error};
+
+use self::outline::Text;
+use super::{Coverage, Id, Kind, Origin, Snapshot, Workload, storage::ClaimState};
+use crate::longhorn;
+
+/// Why an object could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The text stops in the middle of the object.
+    #[error("it ends in the middle of an object, so it was cut short; write it again")]
+    Incomplete,
+    /// It is not a Kubernetes object.
+    #[error("not a Kubernetes object: it needs apiVersion and kind")]
+    Nameless,
+    /// It is not JSON, or a field has the wrong type.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl LoadError {
+    /// Describes a failure to read JSON, as an object of `kind` if that is known.
+    pub fn new(kind: Option<Kind>, error: &Error) -> Self {
+        if error.is_eof() {
+            return Self::Incomplete;
+        }
+        // Its position is within the object, which would mislead.
+        let text = error.to_string();
+        let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+        Self::Invalid(match kind.filter(|_| error.is_data()) {
+            Some(kind) => format!("not a valid {}: {cause}", kind.name()),
+            None => format!("not valid JSON: {cause}"),
+        })
+    }
+}
+
+/// Text that begins with a JSON value.
+struct Input<'a> {
+    json: &'a [u8],
+    /// The length of the value, once it has been read.
+    length: usize,
+}
+
+impl<'a> Input<'a> {
+    fn next<T: Deserialize<'a>>(&mut self) -> Result<T, Error> {
+        let mut values = Deserializer::from_slice(self.json).into_iter();
+        let value = values.next().unwrap_or_else(|| serde_json::from_slice(b""))?;
+        self.length = values.byte_offset();
+        Ok(value)
+    }
+}
+
+/// Builds a [`Snapshot`].
+#[derive(Default)]
+pub struct Loader {
+    snapshot: Snapshot,
+    pods: pods::Pods,
+    /// How many pods there were when they were last put in order.
+    sorted: usize,
+}
+
+impl Loader {
+    /// Reads the object that `json` begins with, and gives its length. An object of another kind
+    /// is passed over. `listed_as` is the `apiVersion` and `kind` of an item that has none.
+    pub fn add(
+        &mut self,
+        json: &[u8],
+        listed_as: Option<(&str, &str)>,
+    ) -> Result<usize, LoadError> {
+        let mut input = Input { json, length: 0 };
+        let mut head = Head::default();
+        // This stops with an error as soon as it has both, which is seldom beyond the first line.
+        let stopped = Deserializer::from_slice(json).deserialize_map(&mut head);
+        let kind = match (head, stopped) {
+            (Head(Some(api_version), Some(kind)), _) => Kind::of(&api_version.0, &kind.0),
+            (_, Err(error)) if error.is_data() => return Err(LoadError::Nameless),
+            (_, Err(error)) => return Err(LoadError::new(None, &error)),
+            (_, Ok(())) => listed_as.map(|it| Kind::of(it.0, it.1)).ok_or(LoadError::Nameless)?,
+        };
+        let read = match kind {
+            Some(kind) => self.read(kind, &mut input),
+            None => input.next().map(|IgnoredAny| ()),
+        };
+        read.map(|()| input.length).map_err(|error| LoadError::new(kind, &error))
+    }
+
+    /// Reads one object of a known kind.
+    pub fn add_as(&mut self, kind: Kind, json: &[u8]) -> Result<(), LoadError> {
+        self.read(kind, &mut Input { json, length: 0 })
+            .map_err(|it| LoadError::new(Some(kind), &it))
+    }
+
+    fn read(&mut self, kind: Kind, input: &mut Input) -> Result<(), Error> {
+        if kind == Kind::Pod {
+            self.snapshot.pods.push(Arc::new(self.pods.read(input.next()?)?));
+        } else if Kind::WORKLOADS.contains(&kind) {
+            let workload = input.next::<workloads::Wire>()?.read(kind, &mut self.pods)?;
+            self.snapshot.workloads.insert(workload.id.clone(), workload);
+        } else {
+            self.snapshot.add(kind, input)?;
+        }
+        self.snapshot.coverage.entry(kind).or_insert(Coverage::Whole);
+        Ok(())
+    }
+
+    /// Reads a manifest as if it had been applied. Gives its name if it is a pod or a workload.
+    pub fn propose(&mut self, kind: Kind, json: &[u8]) -> Result<Option<Id>, LoadError> {
+        let input = &mut Input { json, length: 0 };
+        let proposed = match kind {
+            Kind::Pod => input.next().and_then(|it| self.pods.template(it)).map(|template| {
+                Some(Workload {
+                    id: Id::of_pod(&template),
+                    uid: String::new(),
+                    owner: None,
+                    template,
+                    replicas: 1,
+                    first_ordinal: 0,
+                    rolls: false,
+                    updates: false,
+                    failure: None,
+                    is_proposed: true,
+                })
+            }),
+            _ if Kind::WORKLOADS.contains(&kind) => input
+                .next::<workloads::Wire>()
+                .and_then(|it| it.read(kind, &mut self.pods))
+                .map(Some),
+            Kind::PersistentVolumeClaim => input.next().map(|claim| {
+                self.propose_claim(claim);
+                None
+            }),
+            _ => self.snapshot.add(kind, input).map(|()| None),
+        };
+        Ok(proposed.map_err(|it| LoadError::new(Some(kind), &it))?.map(|workload| {
+            let id = workload.id.clone();
+            self.snapshot.workloads.insert(id.clone(), Workload { is_proposed: true, ..workload });
+            id
+        }))
+    }
+
+    /// Applying a claim again leaves it bound as it is.
+    fn propose_claim(&mut self, claim: k8s_openapi::api::core::v1::PersistentVolumeClaim) {
+        let namespace = claim.metadata.namespace.clone().unwrap_or_default();
+        let claim = super::storage::Claim { state: ClaimState::Planned, ..claim.into() };
+        let claims = self.snapshot.storage.claims.entry(namespace).or_default();
+        claims.entry(claim.name.clone()).or_insert(claim);
+    }
+
+    /// Records how much of a kind was read. Otherwise one object is taken to mean all of them.
+    pub fn cover(&mut self, kind: Kind, coverage: Coverage) {
+        let known = self.snapshot.coverage.entry(kind).or_insert(Coverage::Whole);
+        // Reading more of a kind does not fill what was missing before.
+        if *known == Coverage::Whole {
+            *known = coverage;
+        }
+    }
+
+    /// What has been read so far.
+    pub fn snapshot(&mut self) -> &Snapshot {
+        let pods = &mut self.snapshot.pods;
+        if self.sorted < pods.len() {
+            // Of two copies of a pod, the later one stands.
+            pods.reverse();
+            pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+            pods.dedup_by(|a, b| a.name == b.name && a.namespace == b.namespace);
+            self.sorted = pods.len();
+        }
+        &self.snapshot
+    }
+
+    /// Everything that was read.
+    pub fn finish(mut self) -> Snapshot {
+        self.snapshot();
+        let mut snapshot = self.snapshot;
+        let mut pods = std::mem::take(&mut snapshot.pods);
+        for pod in pods.iter_mut().filter(|pod| pod.origin == Origin::Unknown) {
+            let origin = match snapshot.owner_of(pod) {
+                Some(workload) => workload.template.origin.clone(),
+                None if pod.is_mirror() || longhorn::pins(pod) => Origin::Pinned(None),
+                None => continue,
+            };
+            Arc::make_mut(pod).origin = origin;
+        }
+        Snapshot { pods, ..snapshot }
+    }
+}
+
+/// An object's `apiVersion` and `kind`.
+#[derive(Default)]
+struct Head<'a>(Option<Text<'a>>, Option<Text<'a>>);
+
+impl<'de> Visitor<'de> for &mut Head<'de> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
+        while let Some(Text(key)) = members.next_key()? {
+            match &*key {
+                "apiVersion" => self.0 = members.next_value()?,
+                "kind" => self.1 = members.next_value()?,
+                _ => drop(members.next_value::<IgnoredAny>()?),
+            }
+            if self.0.is_some() && self.1.is_some() {
+                return Err(de::Error::custom(""));
+            }
+        }
+        Ok(())
+    }
+}

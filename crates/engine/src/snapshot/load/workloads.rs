@@ -1,0 +1,107 @@
+//! Reading the built-in workloads, whose specs differ little.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use serde::Deserialize;
+use serde_json::Error;
+
+use super::{
+    outline::{self, Status, text},
+    pods::Pods,
+};
+use crate::snapshot::{
+    Id, Kind, Owner, Workload,
+    storage::{Claim, Volume},
+};
+
+#[derive(Deserialize)]
+pub(super) struct Wire<'a> {
+    #[serde(borrow)]
+    metadata: Option<outline::Metadata<'a>>,
+    #[serde(borrow)]
+    spec: Option<Spec<'a>>,
+    #[serde(borrow)]
+    status: Option<Status<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct Spec<'a> {
+    #[serde(borrow)]
+    template: Option<outline::Pod<'a>>,
+    #[serde(borrow)]
+    job_template: Option<Box<Wire<'a>>>,
+    #[serde(alias = "parallelism")]
+    replicas: Option<usize>,
+    completions: Option<usize>,
+    suspend: Option<bool>,
+    paused: Option<bool>,
+    #[serde(alias = "updateStrategy")]
+    strategy: Option<Strategy>,
+    ordinals: Option<Ordinals>,
+    volume_claim_templates: Option<Vec<PersistentVolumeClaim>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Strategy {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    rolling_update: Option<Rolling>,
+}
+
+#[derive(Deserialize)]
+struct Rolling {
+    partition: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct Ordinals {
+    start: Option<usize>,
+}
+
+impl Wire<'_> {
+    pub(super) fn read(self, kind: Kind, pods: &mut Pods) -> Result<Workload, Error> {
+        let (metadata, status) =
+            (self.metadata.unwrap_or_default(), self.status.unwrap_or_default());
+        let mut spec = self.spec.unwrap_or_default();
+        let is_over = spec.suspend == Some(true)
+            || ["Complete", "Failed"].iter().any(|it| status.holds(it).is_some());
+        if let Some(job) = spec.job_template.take() {
+            spec = job.spec.unwrap_or_default();
+        }
+        let name = text(metadata.name.as_ref().or(metadata.generate_name.as_ref())).to_owned();
+        let namespace = Some(text(metadata.namespace.as_ref())).filter(|it| !it.is_empty());
+
+        let mut template = pods.template(spec.template.unwrap_or_default())?;
+        template.namespace = pods.name(namespace.unwrap_or("default"));
+        template.name.clone_from(&name);
+        template.owner = Some(Arc::new(Owner::of(kind, &name)));
+        for claim in spec.volume_claim_templates.into_iter().flatten() {
+            let name = claim.metadata.name.clone().unwrap_or_default();
+            let claim = Claim::planned(&name, claim.metadata, claim.spec.unwrap_or_default());
+            template.volumes.push(Volume::Claim { name, template: Some(Arc::new(claim)) });
+        }
+
+        let strategy = spec.strategy.unwrap_or_default();
+        let updates = matches!(kind, Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet)
+            && spec.paused != Some(true)
+            && strategy.kind.as_deref() != Some("OnDelete")
+            && strategy.rolling_update.and_then(|it| it.partition).unwrap_or(0) == 0;
+        let failure = status.holds("ReplicaFailure").and_then(|it| it.message);
+        let wanted = spec.replicas.unwrap_or(1).min(spec.completions.unwrap_or(usize::MAX));
+        Ok(Workload {
+            id: Id { kind, namespace: template.namespace.to_string(), name },
+            uid: text(metadata.uid.as_ref()).to_owned(),
+            owner: pods.owner(metadata.owner_references)?,
+            template,
+            replicas: if is_over { 0 } else { wanted },
+            first_ordinal: spec.ordinals.and_then(|it| it.start).unwrap_or(0),
+            rolls: updates && strategy.kind.as_deref() != Some("Recreate"),
+            updates,
+            failure: failure.map(|it| serde_json::from_str(it.get())).transpose()?,
+            is_proposed: false,
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! A cluster at one moment, as much of it as placement depends on.
+//!
+//! A [`Loader`] builds one from Kubernetes' JSON, whether that comes from the API server or a file.
+
+mod budget;
+mod kind;
+mod load;
+mod node;
+mod pod;
+mod redact;
+mod resources;
+mod spec;
+pub(crate) mod storage;
+mod workload;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+pub(crate) use budget::{Budget, Ledger};
+use k8s_openapi::api::{core::v1::LimitRangeItem, node::v1::RuntimeClass};
+pub use kind::Kind;
+pub use load::{LoadError, Loader};
+pub(crate) use node::{Node, NodeRule};
+pub(crate) use pod::{Origin, Phase, Shape};
+pub use pod::{Owner, Pod};
+pub use redact::Redactor;
+pub use resources::Resource;
+pub(crate) use resources::Resources;
+pub use spec::Rest;
+pub(crate) use spec::{Draft, HostPort, PodTerm, Spec};
+pub use workload::Id;
+pub(crate) use workload::Workload;
+
+use crate::{
+    catalog::{Namespace, Policies},
+    selector::Labels,
+    words,
+};
+
+/// A cluster, or the part of it that could be read.
+#[derive(Default)]
+pub struct Snapshot {
+    pub(crate) nodes: BTreeMap<String, Arc<Node>>,
+    /// In order of namespace and name.
+    pub(crate) pods: Vec<Arc<Pod>>,
+    pub(crate) namespaces: BTreeMap<String, Labels>,
+    pub(crate) workloads: BTreeMap<Id, Workload>,
+    pub(crate) storage: storage::Storage,
+    pub(crate) budgets: Namespaced<Budget>,
+    pub(crate) limit_ranges: Namespaced<Vec<LimitRangeItem>>,
+    pub(crate) runtime_classes: BTreeMap<String, RuntimeClass>,
+    pub(crate) priority_classes: BTreeMap<String, PriorityClass>,
+    /// The latest `FailedCreate` event of each workload, by UID: its time and its message.
+    pub(crate) refusals: BTreeMap<String, (String, String)>,
+    /// The configurations whose webhooks change pods, with the namespaces that all of them skip.
+    pub(crate) webhooks: BTreeMap<String, BTreeSet<String>>,
+    pub(crate) policies: Policies,
+    coverage: BTreeMap<Kind, Coverage>,
+}
+
+/// Objects by namespace and name.
+pub(crate) type Namespaced<T> = BTreeMap<String, BTreeMap<String, T>>;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PriorityClass {
+    pub(crate) value: i32,
+    pub(crate) is_default: bool,
+}
+
+/// How much of one kind was read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// All of it, so an object that is not here does not exist.
+    Whole,
+    /// Not all of it, for this reason.
+    Partial(String),
+}
+
+/// What an answer could not take into account.
+pub type NotChecked = BTreeSet<String>;
+
+impl Snapshot {
+    /// Whether an object of this kind that is not here does not exist.
+    pub fn knows(&self, kind: Kind) -> bool {
+        self.coverage.get(&kind) == Some(&Coverage::Whole)
+    }
+
+    /// Why a kind was not wholly read, if it was not.
+    pub fn gap(&self, kind: Kind) -> Option<String> {
+        match self.coverage.get(&kind) {
+            Some(Coverage::Whole) => None,
+            Some(Coverage::Partial(why)) => Some(why.clone()),
+            None => Some(format!("the snapshot has no {}", kind.plural())),
+        }
+    }
+
+    /// Refuses the name of a namespace that is known not to exist.
+    pub fn check_namespace(&self, name: Option<&str>) -> Result<(), String> {
+        let is_absent =
+            |name: &&str| !self.namespaces.contains_key(*name) && self.pods_in(name).is_empty();
+        match name.filter(|_| self.knows(Kind::Namespace)).filter(is_absent) {
+            Some(name) => Err(format!(
+                "there is no namespace {name}{}",
+                words::suggestion(name, self.namespaces.keys().map(String::as_str))
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Says that `subject` could not be checked, for each of `kinds` that was not wholly read.
+    pub(crate) fn note_gaps(&self, subject: &str, kinds: &[Kind], notes: &mut NotChecked) {
+        let absent = kinds.iter().filter(|kind| !self.coverage.contains_key(kind));
+        let absent: Vec<_> = absent.map(|kind| kind.plural()).collect();
+        let partial = kinds.iter().filter(|kind| self.coverage.contains_key(kind));
+        let mut reasons: Vec<_> = partial.filter_map(|kind| self.gap(*kind)).collect();
+        reasons.dedup();
+        reasons.extend(
+            (!absent.is_empty()).then(|| format!("the snapshot has no {}", absent.join(", "))),
+        );
+        if !reasons.is_empty() {
+            notes.insert(format!("{subject}: {}", reasons.join("; ")));
+        }
+    }
+
+    /// Notes the gaps that weaken any verdict on where a pod fits.
+    pub(crate) fn note_basic_gaps(&self, notes: &mut NotChecked) {
+        self.note_gaps("nodes", &[Kind::Node], notes);
+        self.note_gaps("other pods", &[Kind::Pod], notes);
+    }
+
+    pub(crate) fn namespace<'a>(&'a self, name: &'a str) -> Namespace<'a> {
+        Namespace { name, labels: self.namespaces.get(name) }
+    }
+
+    /// Every pod, in order of namespace and name.
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter()
+    }
+
+    pub(crate) fn pods_in(&self, namespace: &str) -> &[Arc<Pod>] {
+        let start = self.pods.partition_point(|pod| *pod.namespace < *namespace);
+        let end = self.pods.partition_point(|pod| *pod.namespace <= *namespace);
+        &self.pods[start..end]
+    }
+
+    pub(crate) fn pod(&self, namespace: &str, name: &str) -> Option<&Arc<Pod>> {
+        let pods = self.pods_in(namespace);
+        pods.get(pods.binary_search_by(|pod| pod.name.as_str().cmp(name)).ok()?)
+    }
+
+    /// Whether a pod, or a workload's template, needs storage to be placed.
+    pub fn needs_storage(&self, id: &Id) -> bool {
+        let template = self.workloads.get(id).map(|it| &it.template);
+        template
+            .or(self.pod(&id.namespace, &id.name).map(Arc::as_ref))
+            .is_some_and(|it| !it.volumes.is_empty())
+    }
+
+    /// Whether any pod or template in `namespace`, or anywhere, needs storage to be placed.
+    pub fn uses_storage(&self, namespace: Option<&str>) -> bool {
+        let templates = self.workloads.values().map(|it| &it.template);
+        self.pods.iter().map(Arc::as_ref).chain(templates).any(|pod| {
+            !pod.volumes.is_empty() && namespace.is_none_or(|name| *name == *pod.namespace)
+        })
+    }
+}

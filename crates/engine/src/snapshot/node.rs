@@ -1,0 +1,93 @@
+//! A node as the scheduler sees it, and the rules that select nodes.
+
+use super::Resources;
+use crate::{
+    node::{self, Mark},
+    node_terms::{NODE_NAME_KEY, Term},
+    pod::PodSpec,
+    selector::{Requirement, Selector},
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    /// The part that Berth's own decisions read and write.
+    pub(crate) marks: node::Node,
+    /// The taints that keep new pods away.
+    pub(crate) barriers: Vec<Mark>,
+    pub(crate) allocatable: Resources,
+}
+
+impl Node {
+    pub(crate) fn new(marks: node::Node, allocatable: Resources) -> Self {
+        Self { barriers: marks.taints().filter(Mark::repels).collect(), marks, allocatable }
+    }
+
+    /// The same machine with other taints or labels.
+    pub(crate) fn with(&self, marks: node::Node) -> Self {
+        Self::new(marks, self.allocatable.clone())
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.marks.name
+    }
+
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.marks.labels().get(key).map(String::as_str)
+    }
+
+    /// What a requirement with this key is tested against.
+    pub(crate) fn value(&self, key: &str) -> Option<&str> {
+        if key == NODE_NAME_KEY { Some(self.name()) } else { self.label(key) }
+    }
+
+    pub(crate) fn passes(&self, requirement: &Requirement) -> bool {
+        requirement.test.passes(self.value(&requirement.key))
+    }
+}
+
+/// Labels that a node must all have, and terms of which it must match one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NodeRule {
+    pub(crate) labels: Vec<Requirement>,
+    /// Without the terms that are empty or malformed, which match no node.
+    pub(crate) terms: Option<Vec<Vec<Requirement>>>,
+}
+
+impl NodeRule {
+    pub(super) fn of_pod(spec: &PodSpec) -> Self {
+        let labels = spec.node_selector.as_ref().map(Selector::from_labels).unwrap_or_default();
+        Self {
+            labels: labels.requirements().cloned().collect(),
+            terms: spec.required_terms().map(|all| all.iter().filter_map(Term::exact).collect()),
+        }
+    }
+
+    /// A volume's affinity, which the scheduler tests against a node's labels and not its name.
+    pub(super) fn of_volume(terms: impl Iterator<Item = Term>) -> Self {
+        let mut terms: Vec<_> = terms.filter_map(|term| term.exact()).collect();
+        for term in &mut terms {
+            term.retain(|it| it.key != NODE_NAME_KEY);
+        }
+        Self { labels: Vec::new(), terms: Some(terms) }
+    }
+
+    pub(crate) fn matches(&self, node: &Node) -> bool {
+        self.labels.iter().all(|it| node.passes(it)) && self.matches_a_term(node)
+    }
+
+    pub(crate) fn matches_a_term(&self, node: &Node) -> bool {
+        let matches = |term: &Vec<Requirement>| term.iter().all(|it| node.passes(it));
+        self.terms.as_ref().is_none_or(|terms| terms.iter().any(matches))
+    }
+
+    /// What the node fails, of the term that it comes nearest to matching.
+    pub(crate) fn missed<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Requirement> {
+        let failed = move |term: &'a Vec<Requirement>| term.iter().filter(|it| !node.passes(it));
+        let terms = self.terms.iter().flatten();
+        terms.min_by_key(|term| failed(term).count()).into_iter().flat_map(failed)
+    }
+
+    pub(crate) fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.labels.iter().chain(self.terms.iter().flatten().flatten())
+    }
+}

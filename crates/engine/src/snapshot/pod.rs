@@ -1,0 +1,221 @@
+//! A pod that exists, or a template for one.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use k8s_openapi::api::core::v1::Toleration;
+
+use super::{Draft, Kind, Resources, Spec, storage::Volume};
+use crate::{
+    merge::Binding,
+    pod::{self, Metadata, PodSpec},
+    selector::Labels,
+};
+
+/// A pod. What it has in common with other pods is shared with them.
+#[derive(Clone, Debug)]
+pub struct Pod {
+    /// Its namespace.
+    pub namespace: Arc<str>,
+    /// Its name. A template has its workload's.
+    pub name: String,
+    /// Its UID.
+    pub uid: String,
+    /// Its `nodeName`.
+    pub node: Option<Arc<str>>,
+    /// What created it.
+    pub owner: Option<Arc<Owner>>,
+    pub(crate) metadata: Arc<Metadata>,
+    pub(crate) spec: Arc<Spec>,
+    /// The volumes that bear on scheduling.
+    pub(crate) volumes: Vec<Volume>,
+    pub(crate) origin: Origin,
+    pub(crate) phase: Phase,
+    pub(crate) is_nominated: bool,
+    /// Whether an annotation asks autoscalers to leave its node alone.
+    pub(crate) is_spared: bool,
+    /// What it holds during a resize, where that is not what its spec asks for.
+    pub(crate) resizing: Option<Box<Resources>>,
+}
+
+/// An owner reference.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub(crate) api_version: String,
+    pub(crate) kind: String,
+    pub(crate) name: String,
+}
+
+impl Owner {
+    pub(crate) fn of(kind: Kind, name: &str) -> Self {
+        let api_version = kind.api_version().to_owned();
+        Self { api_version, kind: kind.name().to_owned(), name: name.to_owned() }
+    }
+
+    /// Its kind, if that is one of Kubernetes' workloads.
+    pub fn workload_kind(&self) -> Option<Kind> {
+        Kind::of(&self.api_version, &self.kind).filter(|it| Kind::WORKLOADS.contains(it))
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.to_lowercase(), self.name)
+    }
+}
+
+/// How a pod came by its `nodeName`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// A scheduler bound it, or is yet to.
+    Scheduled,
+    /// It was created with it, by this field manager if that is known.
+    Pinned(Option<Box<str>>),
+    /// The snapshot lacks the managed fields that would tell.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// It does not exist yet.
+    Planned,
+    Pending,
+    /// Running, but not Ready.
+    Running,
+    Ready,
+    /// Deleted, and still holding its room.
+    Terminating,
+    /// It holds nothing.
+    Finished,
+}
+
+impl Pod {
+    pub(crate) fn labels(&self) -> &Labels {
+        static NONE: Labels = Labels::new();
+        self.metadata.labels.as_ref().unwrap_or(&NONE)
+    }
+
+    pub(crate) fn placement(&self) -> &PodSpec {
+        &self.spec.written.placement
+    }
+
+    pub(crate) fn tolerations(&self) -> &[Toleration] {
+        self.spec.tolerations()
+    }
+
+    pub(crate) fn priority(&self) -> i32 {
+        self.placement().priority.unwrap_or_default()
+    }
+
+    /// What it takes of its node.
+    pub(crate) fn holds(&self) -> &Resources {
+        self.resizing.as_deref().unwrap_or(&self.spec.requests)
+    }
+
+    /// How long it may take to stop.
+    pub fn grace_period(&self) -> Duration {
+        let seconds = self.placement().termination_grace_period_seconds.unwrap_or(30);
+        Duration::from_secs(seconds.clamp(0, u32::MAX.into()).unsigned_abs())
+    }
+
+    /// Whether it is Ready, and not on its way out.
+    pub fn is_ready(&self) -> bool {
+        self.phase == Phase::Ready
+    }
+
+    /// Whether it has neither finished nor been deleted.
+    pub fn is_active(&self) -> bool {
+        !matches!(self.phase, Phase::Terminating | Phase::Finished)
+    }
+
+    /// Whether it is waiting for a node.
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.is_active() && self.node.is_none()
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        matches!(self.origin, Origin::Pinned(_))
+    }
+
+    pub(crate) fn is_mirror(&self) -> bool {
+        self.metadata.annotations.as_ref().is_some_and(|it| it.mirror.is_some())
+    }
+
+    pub(crate) fn is_owned_by(&self, kind: Kind) -> bool {
+        self.owner.as_ref().is_some_and(|it| it.kind == kind.name() && it.workload_kind().is_some())
+    }
+
+    pub(crate) fn is_daemon(&self) -> bool {
+        self.is_owned_by(Kind::DaemonSet)
+    }
+
+    pub(crate) fn binding(&self) -> Binding {
+        match self.origin {
+            _ if self.is_daemon() => Binding::DaemonSet,
+            Origin::Pinned(_) => Binding::Pinned,
+            Origin::Scheduled | Origin::Unknown => Binding::Scheduled,
+        }
+    }
+
+    /// The profiles in its stamp, with the hash of each.
+    pub(crate) fn stamp(&self) -> impl Iterator<Item = (&str, &str)> {
+        let stamp = self.metadata.annotations.as_ref().and_then(|it| it.applied.as_deref());
+        stamp.unwrap_or_default().split(',').filter_map(|entry| entry.split_once('@'))
+    }
+
+    /// Who set its `nodeName`, as far as that is known.
+    pub(crate) fn creator(&self) -> String {
+        let manager = match &self.origin {
+            Origin::Pinned(Some(manager)) if **manager != *"kube-controller-manager" => {
+                Some(manager)
+            }
+            _ => None,
+        };
+        match (manager, &self.owner) {
+            (Some(manager), Some(owner)) => format!("{manager} (for {owner})"),
+            (Some(manager), None) => manager.to_string(),
+            (None, Some(owner)) => owner.to_string(),
+            (None, None) => "its creator".to_owned(),
+        }
+    }
+
+    /// The pod as a scheduler was given it.
+    pub(crate) fn unbound(&self) -> Self {
+        Self { node: self.node.clone().filter(|_| self.is_pinned()), ..self.clone() }
+    }
+
+    pub(crate) fn with_spec(&self, draft: Draft) -> Self {
+        Self { spec: Arc::new(draft.into()), ..self.clone() }
+    }
+
+    pub(crate) fn with_label(mut self, key: &str, value: &str) -> Self {
+        let labels = Arc::make_mut(&mut self.metadata).labels.get_or_insert_default();
+        labels.insert(key.to_owned(), value.to_owned());
+        self
+    }
+
+    /// The pod as admission reads it.
+    pub(crate) fn projection(&self) -> pod::Pod {
+        let node_name = self.node.as_deref().filter(|_| self.is_pinned()).map(str::to_owned);
+        pod::Pod {
+            metadata: Some(Metadata::clone(&self.metadata)),
+            spec: Some(PodSpec { node_name, ..self.placement().clone() }),
+        }
+    }
+
+    /// Equal for pods that share their labels and spec, for as long as both exist.
+    pub(crate) fn shape(&self) -> Shape {
+        let (metadata, spec) = (Arc::as_ptr(&self.metadata).addr(), Arc::as_ptr(&self.spec).addr());
+        Shape(self.namespace.clone(), metadata, spec, self.binding())
+    }
+}
+
+/// A key for work that need be done only once for all of a workload's pods.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Shape(Arc<str>, usize, usize, Binding);
+
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = if self.phase == Phase::Planned { "a new pod for" } else { "pod" };
+        write!(f, "{what} {}/{}", self.namespace, self.name)
+    }
+}

@@ -1,0 +1,218 @@
+//! Cutting objects down to what Berth reads, so that a snapshot can be shared.
+//!
+//! Fields are kept by name, never dropped by name, so one that Kubernetes adds later cannot leak.
+
+use std::collections::BTreeSet;
+
+use berth_api::names;
+use serde_json::{Map, Value, json};
+
+use super::{Kind, storage};
+use crate::{
+    merge::{WATCHDOG_VARIABLES, sleep_of},
+    pod::MIRROR_ANNOTATION,
+};
+
+/// A member to keep, and the members to keep of it or of its items. With none, it is kept whole.
+struct Keep(&'static str, &'static [Keep]);
+
+macro_rules! keep {
+    (@within) => { &[] };
+    (@within = $shared:ident) => { $shared };
+    (@within { $($inner:tt)* }) => { keep!($($inner)*) };
+    ($($name:ident $({ $($inner:tt)* })? $(= $shared:ident)?),* $(,)?) => {
+        &[$(Keep(stringify!($name), keep!(@within $({ $($inner)* })? $(= $shared)?))),*]
+    };
+}
+
+/// Keeps that a member is there, and nothing of it.
+const PRESENCE: &[Keep] = &[Keep("", &[])];
+
+const METADATA: &[Keep] = keep! {
+    name, namespace, uid, labels, annotations, creationTimestamp, deletionTimestamp, finalizers,
+    ownerReferences { apiVersion, kind, name, uid, controller },
+};
+
+const CONTAINER: &[Keep] = keep! {
+    name, resources, restartPolicy, envFrom = PRESENCE,
+    env { name, value, valueFrom = PRESENCE },
+    ports { containerPort, hostPort, hostIP, protocol },
+    lifecycle { preStop { sleep, exec, httpGet = PRESENCE, tcpSocket = PRESENCE } },
+};
+
+const CLAIM_SPEC: &[Keep] = keep! {
+    accessModes, resources, selector, storageClassName, volumeMode, volumeName,
+    volumeAttributesClassName,
+};
+
+const CLAIM: &[Keep] = keep! { metadata = METADATA, spec = CLAIM_SPEC, status { phase } };
+
+const POD_SPEC: &[Keep] = keep! {
+    nodeName, nodeSelector, affinity, tolerations, topologySpreadConstraints, schedulerName,
+    schedulingGates, priorityClassName, priority, preemptionPolicy, runtimeClassName, overhead,
+    resources, resourceClaims { name }, os, hostNetwork, hostIPC, securityContext, dnsPolicy,
+    dnsConfig, terminationGracePeriodSeconds, containers = CONTAINER, initContainers = CONTAINER,
+    volumes {
+        name, persistentVolumeClaim, ephemeral { volumeClaimTemplate = CLAIM },
+        gcePersistentDisk { pdName, readOnly }, awsElasticBlockStore { volumeID },
+        iscsi { iqn, readOnly }, rbd { monitors, pool, image, readOnly }, azureDisk = PRESENCE,
+        cinder = PRESENCE, vsphereVolume = PRESENCE, portworxVolume = PRESENCE,
+    },
+};
+
+const TEMPLATE: &[Keep] = keep! { metadata { labels, annotations }, spec = POD_SPEC };
+
+const HELD: &[Keep] = keep! { name, resources { requests }, allocatedResources };
+
+fn kept_of(kind: Kind) -> &'static [Keep] {
+    match kind {
+        Kind::PlacementProfile | Kind::PlacementPool | Kind::ClusterPlacement => {
+            keep! { spec, status { owned } }
+        }
+        Kind::Node => keep! {
+            spec { taints, unschedulable }, status { allocatable, conditions { type, status } },
+        },
+        Kind::Pod => keep! {
+            spec = POD_SPEC,
+            status {
+                phase, nominatedNodeName, conditions { type, status, reason },
+                containerStatuses = HELD, initContainerStatuses = HELD,
+            },
+        },
+        Kind::Deployment
+        | Kind::ReplicaSet
+        | Kind::StatefulSet
+        | Kind::DaemonSet
+        | Kind::Job
+        | Kind::CronJob
+        | Kind::ReplicationController => keep! {
+            spec {
+                replicas, parallelism, completions, suspend, paused, strategy, updateStrategy,
+                ordinals, volumeClaimTemplates = CLAIM, template = TEMPLATE,
+                jobTemplate { spec { parallelism, completions, template = TEMPLATE } },
+            },
+            status { conditions { type, status, reason, message } },
+        },
+        Kind::Namespace => &[],
+        Kind::LimitRange => keep! { spec },
+        Kind::RuntimeClass => keep! { handler, overhead, scheduling },
+        Kind::PriorityClass => keep! { value, globalDefault },
+        Kind::MutatingWebhookConfiguration => keep! { webhooks { name, rules, namespaceSelector } },
+        Kind::PodDisruptionBudget => keep! {
+            spec, status { disruptionsAllowed, currentHealthy, desiredHealthy, expectedPods },
+        },
+        Kind::Event => keep! { reason, message, lastTimestamp, involvedObject { kind, name, uid } },
+        Kind::PersistentVolumeClaim => keep! { spec = CLAIM_SPEC, status { phase } },
+        Kind::PersistentVolume => keep! {
+            spec {
+                accessModes, capacity, claimRef { namespace, name, uid }, nodeAffinity,
+                storageClassName, volumeMode, volumeAttributesClassName,
+                csi { driver, volumeHandle }, awsElasticBlockStore = PRESENCE,
+                gcePersistentDisk = PRESENCE, azureDisk = PRESENCE, cinder = PRESENCE,
+                vsphereVolume = PRESENCE, portworxVolume = PRESENCE,
+            },
+            status { phase },
+        },
+        Kind::StorageClass => keep! { provisioner, volumeBindingMode, allowedTopologies },
+        Kind::CSINode => keep! { spec { drivers { name, allocatable } } },
+        Kind::CSIDriver => keep! { spec { storageCapacity } },
+        Kind::CSIStorageCapacity => {
+            keep! { storageClassName, nodeTopology, capacity, maximumVolumeSize }
+        }
+        Kind::VolumeAttachment => {
+            keep! { spec { attacher, nodeName, source { persistentVolumeName } } }
+        }
+    }
+}
+
+const ANNOTATIONS: &[&str] = &[
+    names::PROFILE_ANNOTATION,
+    names::OPENFAAS_PROFILE_ANNOTATION,
+    names::APPLIED_ANNOTATION,
+    names::RECORD_ANNOTATION,
+    MIRROR_ANNOTATION,
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "karpenter.sh/do-not-disrupt",
+    storage::BIND_COMPLETED,
+    storage::SELECTED_NODE,
+    storage::BETA_CLASS,
+    storage::DEFAULT_CLASS[0],
+    storage::DEFAULT_CLASS[1],
+];
+
+/// Redacts a cluster's objects. It must be given the profiles first.
+#[derive(Default)]
+pub struct Redactor {
+    /// The variables that profiles read.
+    variables: BTreeSet<String>,
+}
+
+impl Redactor {
+    /// What a snapshot keeps of an object.
+    pub fn redact(&mut self, kind: Kind, object: &Value) -> Value {
+        let named = object.pointer("/spec/termination/longestRequestEnv").and_then(Value::as_str);
+        self.variables.extend(named.filter(|_| kind == Kind::PlacementProfile).map(str::to_owned));
+
+        let mut kept = Map::new();
+        kept.insert("apiVersion".to_owned(), kind.api_version().into());
+        kept.insert("kind".to_owned(), kind.name().into());
+        let mut metadata = self.members(&object["metadata"], METADATA);
+        if kind == Kind::Pod
+            && let Some(managers) = object["metadata"]["managedFields"].as_array()
+        {
+            metadata
+                .insert("managedFields".to_owned(), managers.iter().filter_map(pinner).collect());
+        }
+        kept.insert("metadata".to_owned(), metadata.into());
+        kept.extend(self.members(object, kept_of(kind)));
+        kept.into()
+    }
+
+    fn members(&self, object: &Value, keep: &[Keep]) -> Map<String, Value> {
+        let member = |Keep(name, within): &Keep| {
+            let mut value = self.part(object.get(name)?, within);
+            match (*name, &mut value) {
+                ("annotations", Value::Object(all)) => {
+                    all.retain(|key, _| ANNOTATIONS.contains(&key.as_str()));
+                }
+                ("env", Value::Array(all)) => {
+                    all.retain(|it| self.reads(it["name"].as_str().unwrap_or_default()));
+                }
+                ("volumes", Value::Array(all)) => {
+                    all.retain(|it| it.as_object().is_some_and(|it| it.len() > 1));
+                }
+                ("exec", hook) => {
+                    let command: Vec<String> =
+                        serde_json::from_value(hook["command"].take()).unwrap_or_default();
+                    *hook = sleep_of(&command).map_or(
+                        json!({}),
+                        |it| json!({"command": ["sleep", it.ceil_secs().to_string()]}),
+                    );
+                }
+                _ => {}
+            }
+            Some(((*name).to_owned(), value))
+        };
+        keep.iter().filter_map(member).collect()
+    }
+
+    fn part(&self, value: &Value, keep: &[Keep]) -> Value {
+        match value {
+            Value::Array(items) if !keep.is_empty() => {
+                items.iter().map(|it| self.part(it, keep)).collect()
+            }
+            Value::Object(_) if !keep.is_empty() => self.members(value, keep).into(),
+            _ => value.clone(),
+        }
+    }
+
+    fn reads(&self, variable: &str) -> bool {
+        WATCHDOG_VARIABLES.contains(&variable) || self.variables.contains(variable)
+    }
+}
+
+/// The entry of the manager that set `nodeName`, with nothing else.
+fn pinner(entry: &Value) -> Option<Value> {
+    entry.pointer("/fieldsV1/f:spec/f:nodeName")?;
+    Some(json!({"manager": entry["manager"], "fieldsV1": {"f:spec": {"f:nodeName": {}}}}))
+}

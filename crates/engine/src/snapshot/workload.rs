@@ -1,0 +1,157 @@
+//! Workloads, and the templates that their pods come from.
+
+use std::{fmt, sync::Arc};
+
+use serde::Serialize;
+
+use super::{Kind, Owner, Phase, Pod, Snapshot, storage::Volume};
+
+const TEMPLATE_HASH: &str = "pod-template-hash";
+
+/// A pod's or a workload's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Id {
+    /// Its kind.
+    pub kind: Kind,
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl Id {
+    fn of(owner: &Owner, namespace: &str) -> Option<Self> {
+        let (namespace, name) = (namespace.to_owned(), owner.name.clone());
+        Some(Self { kind: owner.workload_kind()?, namespace, name })
+    }
+
+    pub(crate) fn of_pod(pod: &Pod) -> Self {
+        Self { kind: Kind::Pod, namespace: pod.namespace.to_string(), name: pod.name.clone() }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// A workload, or a pod in a manifest.
+#[derive(Clone, Debug)]
+pub(crate) struct Workload {
+    pub(crate) id: Id,
+    pub(crate) uid: String,
+    pub(crate) owner: Option<Arc<Owner>>,
+    /// With a StatefulSet's claims, which lack their ordinal.
+    pub(crate) template: Pod,
+    /// How many pods it wants now.
+    pub(crate) replicas: usize,
+    pub(crate) first_ordinal: usize,
+    /// Whether a change to its template replaces its pods a few at a time.
+    pub(crate) rolls: bool,
+    /// Whether a change to its template replaces its pods at all.
+    pub(crate) updates: bool,
+    /// The message of its `ReplicaFailure` condition.
+    pub(crate) failure: Option<String>,
+    /// Whether it comes from a manifest that has not been applied.
+    pub(crate) is_proposed: bool,
+}
+
+impl Snapshot {
+    /// The workload that made a pod, if that is here.
+    pub(crate) fn owner_of(&self, pod: &Pod) -> Option<&Workload> {
+        self.workloads.get(&Id::of(pod.owner.as_ref()?, &pod.namespace)?)
+    }
+
+    /// What people know a pod's workload as: its Deployment, not its ReplicaSet.
+    pub(crate) fn top_owner(&self, pod: &Pod) -> Option<Arc<Owner>> {
+        let owner = pod.owner.as_ref()?;
+        if let Some(workload) = self.owner_of(pod) {
+            let above = workload
+                .owner
+                .as_ref()
+                .filter(|_| matches!(workload.id.kind, Kind::ReplicaSet | Kind::Job));
+            return Some(above.unwrap_or(owner).clone());
+        }
+        let deployment = pod.labels().get(TEMPLATE_HASH).and_then(|hash| {
+            owner
+                .name
+                .strip_suffix(hash)?
+                .strip_suffix('-')
+                .filter(|_| pod.is_owned_by(Kind::ReplicaSet))
+        });
+        Some(deployment.map_or(owner.clone(), |name| Arc::new(Owner::of(Kind::Deployment, name))))
+    }
+
+    pub(crate) fn top_workload(&self, pod: &Pod) -> Option<&Workload> {
+        self.workloads.get(&Id::of(self.top_owner(pod)?.as_ref(), &pod.namespace)?)
+    }
+
+    /// The workloads that `parent` made.
+    pub(crate) fn children<'a>(
+        &'a self,
+        parent: &Id,
+    ) -> impl Iterator<Item = &'a Workload> + use<'a> {
+        let kind = if parent.kind == Kind::CronJob { Kind::Job } else { Kind::ReplicaSet };
+        let (namespace, owner) = (parent.namespace.clone(), Owner::of(parent.kind, &parent.name));
+        let first = Id { kind, namespace: namespace.clone(), name: String::new() };
+        self.workloads
+            .range(first..)
+            .map(|(_, workload)| workload)
+            .take_while(move |it| it.id.kind == kind && it.id.namespace == namespace)
+            .filter(move |it| it.owner.as_deref() == Some(&owner))
+    }
+
+    /// A workload's pods that have neither finished nor been deleted.
+    pub(crate) fn pods_of(&self, id: &Id) -> Vec<&Arc<Pod>> {
+        let owner = Owner::of(id.kind, &id.name);
+        let is_its = |pod: &&Arc<Pod>| match (id.kind, &pod.owner) {
+            (Kind::Pod, _) => pod.name == id.name,
+            (Kind::Deployment | Kind::CronJob, Some(direct)) => {
+                // A child's name begins with its parent's, unless that had to be cut short.
+                direct.name.bytes().zip(id.name.bytes()).take(40).all(|(a, b)| a == b)
+                    && self.top_owner(pod).as_deref() == Some(&owner)
+            }
+            (_, direct) => direct.as_deref() == Some(&owner),
+        };
+        self.pods_in(&id.namespace).iter().filter(|pod| pod.is_active()).filter(is_its).collect()
+    }
+
+    /// The pod that a workload would create as its replica number `index`.
+    pub(crate) fn new_pod(&self, workload: &Workload, index: usize) -> Pod {
+        let mut pod = workload.template.clone();
+        match workload.id.kind {
+            Kind::Deployment => {
+                let is_current = |set: &&Workload| {
+                    let labels = set.template.labels().iter().filter(|it| it.0 != TEMPLATE_HASH);
+                    set.template.spec.written == pod.spec.written && labels.eq(pod.labels())
+                };
+                let current = self.children(&workload.id).find(is_current);
+                let hash = current.and_then(|set| set.template.labels().get(TEMPLATE_HASH));
+                pod.with_label(TEMPLATE_HASH, hash.map_or("new", String::as_str))
+            }
+            Kind::StatefulSet => {
+                pod.name = format!("{}-{}", pod.name, workload.first_ordinal.saturating_add(index));
+                for volume in &mut pod.volumes {
+                    if let Volume::Claim { name, template: Some(template) } = volume {
+                        *name = format!("{name}-{}", pod.name);
+                        Arc::make_mut(template).name.clone_from(name);
+                    }
+                }
+                pod
+            }
+            _ => pod,
+        }
+    }
+
+    /// What would be created in a pod's place. Without a template, that is taken to be the same.
+    pub(crate) fn successor(&self, pod: &Pod) -> Pod {
+        let mut next = Pod { phase: Phase::Planned, resizing: None, ..pod.unbound() };
+        if let Some(Workload { template, .. }) = self.owner_of(pod) {
+            next.spec = template.spec.clone();
+            next.node.clone_from(&template.node);
+            next.origin = template.origin.clone();
+        }
+        next
+    }
+}

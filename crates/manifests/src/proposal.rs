@@ -1,0 +1,98 @@
+//! Manifests that have not been applied, as `explain` and `plan` take them.
+
+use berth_engine::{
+    catalog::Policies,
+    field_path::FieldPath,
+    pod::Pod,
+    snapshot::{Id, Kind, Loader, Rest},
+};
+
+use crate::{
+    Diagnostic, Document, Object, berth_kind,
+    resources::Cluster,
+    workload::{seems_to_make_pods, template_path},
+};
+
+/// Berth's resources among the documents, and a remark on each other object.
+pub fn policies(documents: &[Document]) -> Result<(Policies, Vec<Diagnostic>), Vec<Diagnostic>> {
+    let policies = Cluster::among(documents)?.catalog.policies().clone();
+    let others = documents.iter().flat_map(Document::objects).filter(|it| berth_kind(it).is_none());
+    let remark = "only Berth's resources are planned; berth explain -f judges a workload";
+    Ok((policies, others.map(|it| it.say(&FieldPath::default(), remark)).collect()))
+}
+
+/// Manifests that have been checked.
+#[derive(Debug, Default)]
+pub struct Proposal {
+    objects: Vec<(Kind, serde_json::Value, Diagnostic)>,
+    /// The workloads that Berth cannot read.
+    pub not_checked: Vec<Diagnostic>,
+}
+
+impl Proposal {
+    /// Checks the documents. Objects that name no namespace are put in `namespace`.
+    pub fn new(documents: &[Document], namespace: &str) -> Result<Self, Vec<Diagnostic>> {
+        let mut errors = Cluster::among(documents).err().unwrap_or_default();
+        let (mut proposal, root) = (Self::default(), FieldPath::default());
+        for object in documents.iter().flat_map(Document::objects) {
+            let Some(kind) = Kind::of(object.api_version, object.kind) else {
+                if seems_to_make_pods(&object) {
+                    proposal
+                        .not_checked
+                        .push(object.say(&root, "only built-in workloads can be explained"));
+                }
+                continue;
+            };
+            errors.extend(check_template(&object).err());
+            let mut value = object.value.clone();
+            if let Some(metadata) = value.get_mut("metadata").and_then(|it| it.as_object_mut())
+                && kind.is_namespaced()
+                && metadata.get("namespace").and_then(|it| it.as_str()).is_none_or(str::is_empty)
+            {
+                metadata.insert("namespace".to_owned(), namespace.into());
+            }
+            proposal.objects.push((kind, value, object.say(&root, "")));
+        }
+        if errors.is_empty() { Ok(proposal) } else { Err(errors) }
+    }
+
+    /// The namespace of each object that has one.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.objects.iter().filter_map(|(_, value, _)| value["metadata"]["namespace"].as_str())
+    }
+
+    /// Whether any of its pods would need storage to be placed.
+    pub fn uses_storage(&self) -> bool {
+        let mut alone = Loader::default();
+        self.lay_over(&mut alone).is_ok() && alone.snapshot().uses_storage(None)
+    }
+
+    /// Adds the objects to a snapshot, and names the pods and workloads among them.
+    pub fn lay_over(&self, loader: &mut Loader) -> Result<Vec<Id>, Diagnostic> {
+        let mut ids = Vec::new();
+        for (kind, value, place) in &self.objects {
+            let id = loader.propose(*kind, value.to_string().as_bytes());
+            let id = id.map_err(|error| Diagnostic {
+                message: format!("{}{error}", place.message),
+                ..place.clone()
+            })?;
+            ids.extend(id.filter(|id| !ids.contains(id)));
+        }
+        Ok(ids)
+    }
+}
+
+/// Finds a mistyped field while its line is still known.
+fn check_template(object: &Object) -> Result<(), Diagnostic> {
+    let Some(at) = template_path(object) else { return Ok(()) };
+    if object.name().is_empty() {
+        return Err(object.say(&FieldPath::default().key("metadata"), "metadata.name is missing"));
+    }
+    let containers = object.decode::<Option<Pod>>(&at)?.and_then(|it| it.spec?.containers);
+    if containers.is_none_or(|it| it.is_empty()) {
+        return Err(
+            object.say(&at, format_args!("{} is missing", at.key("spec").key("containers")))
+        );
+    }
+    object.decode::<Rest>(&at.key("spec")).map(drop)
+}

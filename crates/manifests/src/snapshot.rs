@@ -1,0 +1,256 @@
+//! Snapshots in files: what `berth snapshot` or `kubectl get -o json|yaml` wrote.
+//!
+//! JSON is read one object at a time, so a file may be far larger than memory.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use berth_engine::{
+    field_path::FieldPath,
+    snapshot::{Coverage, Kind, LoadError, Loader},
+};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::{
+    Diagnostic,
+    files::{expand, read_text, unreadable},
+    parse,
+};
+
+/// The version of the layout that `berth snapshot` writes.
+pub const VERSION: u64 = 1;
+
+/// The member that holds [`VERSION`], and marks a list as Berth's.
+pub const VERSION_KEY: &str = "snapshotVersion";
+
+/// The member that lists the kinds that were read in full.
+pub const KINDS_KEY: &str = "kinds";
+
+/// The member that says why each other kind was not.
+pub const GAPS_KEY: &str = "gaps";
+
+/// How much is read at a time.
+const CHUNK: u64 = 1 << 20;
+
+/// Far more than any one object can be.
+const LARGEST_OBJECT: usize = 256 << 20;
+
+/// Loads a file, a folder of them, or `-` for standard input.
+pub fn read(path: &Path, loader: &mut Loader) -> Result<(), Vec<Diagnostic>> {
+    let cannot = |path: &Path, error| vec![unreadable(&path.display().to_string(), &error)];
+    if path == Path::new("-") {
+        return read_one("<stdin>", io::stdin(), loader);
+    }
+    for file in expand(path).map_err(|error| cannot(path, error))? {
+        let opened = File::open(&file).map_err(|error| cannot(&file, error))?;
+        read_one(&file.display().to_string(), opened, loader)?;
+    }
+    Ok(())
+}
+
+fn read_one(file: &str, reader: impl Read, loader: &mut Loader) -> Result<(), Vec<Diagnostic>> {
+    let mut json = Stream { reader, buffer: Vec::new(), at: 0, lines: 0 };
+    json.refill().map_err(|error| vec![unreadable(file, &error)])?;
+    let start = json.buffer.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&json.buffer);
+    let inside = start.trim_ascii_start().strip_prefix(b"{");
+    if inside.is_some_and(|it| it.trim_ascii_start().starts_with(b"\"")) {
+        json.at = json.buffer.len() - start.len();
+        return json.load(loader).map_err(|message| {
+            vec![Diagnostic { file: file.to_owned(), line: Some(json.line()), message }]
+        });
+    }
+
+    let text = read_text(json.buffer.as_slice().chain(json.reader))
+        .map_err(|error| vec![unreadable(file, &error)])?;
+    let documents = parse(file, &text)?;
+    let whole = |message: String| vec![Diagnostic { file: file.to_owned(), line: None, message }];
+    if documents.is_empty() {
+        return Err(whole("it is empty; write it again with berth snapshot".to_owned()));
+    }
+    for document in &documents {
+        let members = document.value().as_object().cloned().unwrap_or_default();
+        check_version(&members).map_err(whole)?;
+        for object in document.objects() {
+            let added = loader
+                .add(object.value.to_string().as_bytes(), Some((object.api_version, object.kind)));
+            added.map_err(|error| vec![object.say(&FieldPath::default(), error)])?;
+        }
+        cover(&members, loader);
+    }
+    Ok(())
+}
+
+fn check_version(list: &Map<String, Value>) -> Result<(), String> {
+    match list.get(VERSION_KEY) {
+        Some(version) if *version != VERSION => Err(format!(
+            "{VERSION_KEY} is {version}, but this Berth reads only {VERSION}; upgrade Berth"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The `apiVersion` and `kind` of the items of a list such as a `PodList`.
+fn item_type(list: &Map<String, Value>) -> Option<(&str, &str)> {
+    let kind = list.get("kind")?.as_str()?.strip_suffix("List").filter(|it| !it.is_empty())?;
+    Some((list.get("apiVersion")?.as_str()?, kind))
+}
+
+/// Records what a list says about the kinds that it covers.
+fn cover(list: &Map<String, Value>, loader: &mut Loader) {
+    let named = |name: &str| Kind::ALL.iter().copied().find(|it| it.name() == name);
+    let whole = list.get(KINDS_KEY).and_then(Value::as_array).into_iter().flatten();
+    let whole = whole.filter_map(|name| named(name.as_str()?));
+    for kind in
+        whole.chain(item_type(list).and_then(|(api_version, kind)| Kind::of(api_version, kind)))
+    {
+        loader.cover(kind, Coverage::Whole);
+    }
+    let gaps = list.get(GAPS_KEY).and_then(|it| BTreeMap::<String, String>::deserialize(it).ok());
+    for (kind, why) in
+        gaps.into_iter().flatten().filter_map(|(name, why)| Some((named(&name)?, why)))
+    {
+        loader.cover(kind, Coverage::Partial(why));
+    }
+}
+
+/// JSON objects, one after another, each of which may be a list.
+struct Stream<R> {
+    reader: R,
+    buffer: Vec<u8>,
+    at: usize,
+    /// How many lines came before the buffer.
+    lines: usize,
+}
+
+fn count_lines(bytes: &[u8]) -> usize {
+    // Summing in bytes lets this run at the speed of memory.
+    let within = |chunk: &[u8]| chunk.iter().map(|byte| u8::from(*byte == b'\n')).sum::<u8>();
+    bytes.chunks(128).map(|chunk| usize::from(within(chunk))).sum()
+}
+
+impl<R: Read> Stream<R> {
+    fn line(&self) -> usize {
+        self.lines + count_lines(&self.buffer[..self.at]) + 1
+    }
+
+    /// Drops what has been read, and says whether there was more.
+    fn refill(&mut self) -> io::Result<bool> {
+        self.lines += count_lines(&self.buffer[..self.at]);
+        self.buffer.drain(..self.at);
+        self.at = 0;
+        if self.buffer.len() > LARGEST_OBJECT {
+            return Err(io::Error::other("one value is over 256 MiB"));
+        }
+        let more = CHUNK.max(self.buffer.len() as u64);
+        Ok(self.reader.by_ref().take(more).read_to_end(&mut self.buffer)? > 0)
+    }
+
+    fn read_more(&mut self) -> Result<bool, String> {
+        self.refill().map_err(|error| format!("cannot be read: {error}"))
+    }
+
+    /// The next byte that is not a space.
+    fn peek(&mut self) -> Result<Option<u8>, String> {
+        loop {
+            self.at = self.buffer.len() - self.buffer[self.at..].trim_ascii_start().len();
+            // Looking well ahead keeps a number from being cut in two.
+            if self.buffer.len() - self.at > 64 || !self.read_more()? {
+                return Ok(self.buffer.get(self.at).copied());
+            }
+        }
+    }
+
+    fn take(&mut self, byte: u8) -> Result<bool, String> {
+        let is_next = self.peek()? == Some(byte);
+        self.at += usize::from(is_next);
+        Ok(is_next)
+    }
+
+    fn expect(&mut self, byte: u8) -> Result<(), String> {
+        match self.take(byte)? {
+            true => Ok(()),
+            false if self.peek()?.is_none() => Err(LoadError::Incomplete.to_string()),
+            false => Err(format!("not valid JSON: expected `{}`", char::from(byte))),
+        }
+    }
+
+    /// Hands `read` the text ahead until it has a whole value, whose length it gives.
+    fn advance(
+        &mut self,
+        mut read: impl FnMut(&[u8]) -> Result<usize, LoadError>,
+    ) -> Result<(), String> {
+        self.peek()?;
+        loop {
+            match read(&self.buffer[self.at..]) {
+                Ok(length) => {
+                    self.at += length;
+                    return Ok(());
+                }
+                Err(LoadError::Incomplete) if self.read_more()? => {}
+                Err(error) => return Err(error.to_string()),
+            }
+        }
+    }
+
+    fn value(&mut self) -> Result<Value, String> {
+        let mut value = Value::Null;
+        self.advance(|json| {
+            let mut values = serde_json::Deserializer::from_slice(json).into_iter();
+            value = values
+                .next()
+                .ok_or(LoadError::Incomplete)?
+                .map_err(|it| LoadError::new(None, &it))?;
+            Ok(values.byte_offset())
+        })?;
+        Ok(value)
+    }
+
+    /// Reads what is between a pair of brackets, with `each` for every member or item.
+    fn sequence(
+        &mut self,
+        [open, close]: [u8; 2],
+        mut each: impl FnMut(&mut Self) -> Result<(), String>,
+    ) -> Result<(), String> {
+        self.expect(open)?;
+        if self.take(close)? {
+            return Ok(());
+        }
+        each(self)?;
+        while self.take(b',')? {
+            each(self)?;
+        }
+        self.expect(close)
+    }
+
+    fn load(&mut self, loader: &mut Loader) -> Result<(), String> {
+        while self.peek()?.is_some() {
+            let (mut members, mut is_list) = (Map::new(), false);
+            self.sequence(*b"{}", |json| {
+                let Value::String(key) = json.value()? else {
+                    return Err("not valid JSON: a key must be a string".to_owned());
+                };
+                json.expect(b':')?;
+                if key == "items" && json.peek()? == Some(b'[') {
+                    is_list = true;
+                    return json.sequence(*b"[]", |json| {
+                        json.advance(|it| loader.add(it, item_type(&members)))
+                    });
+                }
+                members.insert(key, json.value()?);
+                check_version(&members)
+            })?;
+            cover(&members, loader);
+            if !is_list {
+                loader
+                    .add(Value::Object(members).to_string().as_bytes(), None)
+                    .map_err(|error| error.to_string())?;
+            }
+        }
+        Ok(())
+    }
+}
