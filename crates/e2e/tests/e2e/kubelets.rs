@@ -29,7 +29,7 @@ const NAMESPACES: &str = "berth-system openfaas-fn shop strict";
 static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| image::all().unwrap());
 
 /// A cluster with the chart installed. These take turns, since a named cluster is shared.
-struct Installed {
+pub(crate) struct Installed {
     world: World,
     is_external: bool,
     _turn: MutexGuard<'static, ()>,
@@ -60,6 +60,15 @@ impl Installed {
         installed.run("label namespace berth-system pod-security.kubernetes.io/enforce=restricted --overwrite");
         install::chart(&installed, "").unwrap();
         Some(installed)
+    }
+
+    /// The same, for a test that drains or restarts nodes, which a named cluster is spared.
+    pub(crate) fn local(name: &str) -> Option<Self> {
+        if std::env::var_os(EXTERNAL_KUBECONFIG).is_some() {
+            skip(name, "it needs the local cluster's own nodes");
+            return None;
+        }
+        Self::new(name)
     }
 
     fn replicas(&self) -> Vec<Value> {

@@ -12,15 +12,20 @@ mod chart;
 mod cleanup;
 mod contention;
 mod control_plane;
+mod differential;
 mod doctor;
+mod fixes;
 #[path = "../../../engine/tests/engine/generate.rs"]
 #[expect(dead_code, reason = "the engine's own tests use the rest")]
 mod generate;
 mod kubelets;
+mod moves;
 mod nodes;
 mod outage;
 mod pinned;
+mod plans;
 mod pools;
+mod questions;
 mod registration;
 mod replicas;
 mod scheduling;

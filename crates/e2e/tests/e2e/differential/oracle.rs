@@ -1,0 +1,86 @@
+//! The real scheduler as an oracle. Its extender is sent exactly the nodes that passed the filters,
+//! and answers with none, so that no pod is ever placed and the cluster stays as it is.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::{BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    process::Command,
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use xtask::{
+    command::eventually,
+    tools::{Program, locate},
+};
+
+use crate::world::{World, items};
+
+pub(super) const SCHEDULER: &str = "oracle";
+
+/// The feasible nodes of each pod, by name.
+pub(super) type Verdicts = BTreeMap<String, BTreeSet<String>>;
+
+/// Has a scheduler try every pod that names [`SCHEDULER`].
+pub(super) fn consult(world: &World) -> Verdicts {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let configuration = json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": world.kubeconfig(), "qps": 1000, "burst": 1000},
+        "leaderElection": {"leaderElect": false},
+        "percentageOfNodesToScore": 100,
+        "profiles": [{"schedulerName": SCHEDULER, "plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
+        "extenders": [{"urlPrefix": format!("http://{}", listener.local_addr().unwrap()), "filterVerb": "filter", "nodeCacheCapable": true}],
+    });
+    let file = world.folder().join("oracle.json");
+    fs::write(&file, configuration.to_string()).unwrap();
+
+    let seen = Arc::new(Mutex::new(Verdicts::new()));
+    let record = seen.clone();
+    thread::spawn(move || {
+        for connection in listener.incoming().flatten() {
+            let record = record.clone();
+            thread::spawn(move || serve(&connection, &record));
+        }
+    });
+    let mut scheduler = Command::new(locate(Program::Scheduler).unwrap());
+    let mut scheduler = world.spawn("oracle", scheduler.arg("--secure-port=0").arg("--config").arg(file)).unwrap();
+
+    // A pod that passes on no node never reaches the extender, but it too gets this condition.
+    let tried = eventually("the scheduler to try every pod", || {
+        let pods = world.list(&format!("pods -A --field-selector spec.schedulerName={SCHEDULER}"))?;
+        let is_tried = |pod: &Value| items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "PodScheduled");
+        ensure!(pods.iter().all(is_tried), "{} of {}", pods.iter().filter(|it| is_tried(it)).count(), pods.len());
+        Ok(pods)
+    });
+    scheduler.kill().unwrap();
+    let mut verdicts = seen.lock().unwrap().clone();
+    for pod in tried.unwrap() {
+        verdicts.entry(pod["metadata"]["name"].as_str().unwrap().to_owned()).or_default();
+    }
+    verdicts
+}
+
+fn serve(mut connection: &TcpStream, record: &Mutex<Verdicts>) -> Result<()> {
+    let mut reader = BufReader::new(connection);
+    loop {
+        let mut length = None;
+        for line in reader.by_ref().lines() {
+            let line = line?.to_lowercase();
+            if line.is_empty() {
+                break;
+            }
+            length = line.strip_prefix("content-length: ").and_then(|it| it.parse().ok()).or(length);
+        }
+        let call: Value = serde_json::from_reader(reader.by_ref().take(length.context("the connection closed")?))?;
+        let name = call["Pod"]["metadata"]["name"].as_str().context("a call names no pod")?;
+        record.lock().unwrap().insert(name.to_owned(), serde_json::from_value(call["NodeNames"].clone())?);
+        let none = r#"{"NodeNames":[]}"#;
+        connection.write_all(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{none}", none.len()).as_bytes())?;
+    }
+}
