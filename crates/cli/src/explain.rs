@@ -100,7 +100,7 @@ impl Explain {
 
         let snapshot = source.loader.finish();
         let mut explainer = Explainer::new(&snapshot);
-        let results = ids.iter().map(|id| explainer.explain(id)).collect::<Result<Vec<_>, _>>()?;
+        let results = explainer.explain(&ids)?;
         let mut not_checked = explainer.not_checked;
         not_checked.extend(proposal.not_checked.iter().map(ToString::to_string));
         match self.output {
@@ -117,7 +117,7 @@ impl Explain {
         &self,
         source: &mut Source,
         subjects: &[(Kind, Option<&str>)],
-        proposal: &Proposal,
+        proposal: &Proposal<'_>,
     ) -> Result<Vec<Id>, Failure> {
         let home = source.home.clone();
         let namespace = Some(&*home).filter(|_| !self.all_namespaces);

@@ -12,6 +12,7 @@ use berth_engine::{
     snapshot::Kind,
     words::{count, list},
 };
+use berth_manifests::{Document, berth_kind};
 use clap::{ArgGroup, Args};
 
 use crate::{
@@ -92,7 +93,7 @@ fn kind_and_name(text: &str) -> Result<(Kind, String), String> {
 impl Plan {
     pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
         let documents = berth_manifests::read(&self.files).map_err(Mistakes)?;
-        let (apply, ignored) = berth_manifests::policies(&documents).map_err(Mistakes)?;
+        let apply = berth_manifests::policies(&documents).map_err(Mistakes)?;
         if !self.files.is_empty() && apply == Policies::default() {
             return Err(
                 "the files hold none of Berth's resources; for a workload, use berth explain -f"
@@ -112,8 +113,21 @@ impl Plan {
         let snapshot = source.loader.finish();
         snapshot.check_namespace(namespace)?;
         let mut plan = plan::plan(&snapshot, &change)?;
-        plan.not_checked.extend(ignored.iter().map(ToString::to_string));
+        let others =
+            documents.iter().flat_map(Document::objects).filter(|it| berth_kind(it).is_none());
+        let others: Vec<_> = others.map(|it| format!("{} {}", it.kind, it.name())).collect();
+        if !others.is_empty() {
+            plan.not_checked.insert(format!(
+                "{}: only Berth's resources are planned; berth explain -f judges a workload",
+                list(others, 3)
+            ));
+        }
 
+        // Harm in another namespace is harm all the same, so -n hides it from the list alone.
+        let (outcome, headline) = (
+            Outcome::finding_if(plan.effects.iter().any(|it| it.kind.is_harmful())),
+            headline(&plan.effects),
+        );
         let all = plan.effects.len();
         plan.effects.retain(|it| namespace.is_none_or(|name| it.subject.namespace == name));
         if plan.effects.len() < all {
@@ -124,24 +138,13 @@ impl Plan {
         }
         match self.output {
             Format::Json => output::emit_report(&plan)?,
-            Format::Text => self.text(&plan).show()?,
+            Format::Text => self.text(headline, &plan).show()?,
         }
-        Ok(Outcome::finding_if(plan.effects.iter().any(|it| it.kind.is_harmful())))
+        Ok(outcome)
     }
 
-    fn text(&self, plan: &plan::Plan) -> Page {
-        let mut page = Page::default();
+    fn text(&self, mut page: Page, plan: &plan::Plan) -> Page {
         let (most, most_names) = if self.wide { (usize::MAX, usize::MAX) } else { (MOST, 3) };
-        let by_type: Vec<_> = plan.effects.chunk_by(|a, b| a.kind == b.kind).collect();
-        let harms = by_type.iter().filter(|it| it[0].kind.is_harmful());
-        let harms: Vec<_> =
-            harms.map(|it| format!("{} {}", count(it.len(), "pod"), wording(it[0].kind))).collect();
-        match (&harms[..], &by_type[..]) {
-            ([], []) => page.text(0, GOOD.bold(), "No pod would be affected."),
-            ([], _) => page.text(0, GOOD.bold(), "No pod would be harmed."),
-            _ => page.text(0, BAD.bold(), format_args!("{}.", list(harms, usize::MAX))),
-        }
-
         let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
         plan.nodes.iter().for_each(|node| alike.entry(&node.changes).or_default().push(&node.name));
         if !alike.is_empty() {
@@ -156,7 +159,7 @@ impl Plan {
         }
         page.more(alike.len(), most, "change");
 
-        for effects in by_type {
+        for effects in plan.effects.chunk_by(|a, b| a.kind == b.kind) {
             let kind = effects[0].kind;
             page.gap();
             let style = if kind.is_harmful() { BAD } else { GOOD };
@@ -180,6 +183,19 @@ impl Plan {
     }
 }
 
+fn headline(effects: &[Effect]) -> Page {
+    let mut page = Page::default();
+    let harms = effects.chunk_by(|a, b| a.kind == b.kind).filter(|it| it[0].kind.is_harmful());
+    let harms: Vec<_> =
+        harms.map(|it| format!("{} {}", count(it.len(), "pod"), wording(it[0].kind))).collect();
+    match (&harms[..], effects) {
+        ([], []) => page.text(0, GOOD.bold(), "No pod would be affected."),
+        ([], _) => page.text(0, GOOD.bold(), "No pod would be harmed."),
+        _ => page.text(0, BAD.bold(), format_args!("{}.", list(harms, usize::MAX))),
+    }
+    page
+}
+
 fn workload(page: &mut Page, effects: &[Effect], most: usize) {
     page.pods(PLAIN, effects.iter().map(|it| &it.subject), most);
     let mut messages: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
@@ -201,7 +217,7 @@ fn wording(kind: EffectType) -> &'static str {
         EffectType::Evicted => "would be evicted",
         EffectType::CannotReturn => "could not return",
         EffectType::BudgetViolated => "would run into a disruption budget",
-        EffectType::WouldBeRefused => "would have its replacement refused",
+        EffectType::WouldBeRefused => "would be refused a replacement",
         EffectType::FailsOnRestart => "would fail at a kubelet restart",
         EffectType::WouldMove | EffectType::WouldChange | EffectType::NowFits => "",
     }

@@ -22,7 +22,8 @@ use crate::{
 /// Print what explain, plan and audit need from a cluster
 ///
 /// It holds no Secrets, `ConfigMaps`, images or commands, and only the annotations and environment
-/// values that Berth reads. Names and labels stay.
+/// values that Berth reads. Names and labels stay, and so does the reason why a workload's pods
+/// were refused.
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  berth snapshot > cluster.json\n  berth audit --snapshot cluster.json"

@@ -17,7 +17,7 @@ use crate::{ApiError, Attempt, survey::path, write};
 pub enum Eviction {
     /// The pod is on its way out, or has gone already.
     Accepted,
-    /// Not now, for this reason. That is nearly always a disruption budget.
+    /// Not now, for this reason: a disruption budget, a conflict, or another pod of that name.
     Later(String),
 }
 
@@ -27,13 +27,11 @@ pub async fn evict(client: &Client, pod: &Pod) -> Result<Eviction, ApiError> {
     let delete_options = Some(DeleteParams { preconditions, ..DeleteParams::default() });
     let api = Api::<core::Pod>::namespaced(client.clone(), &pod.namespace);
     match api.evict(&pod.name, &EvictParams { delete_options, ..EvictParams::default() }).await {
-        Err(kube::Error::Api(status)) if status.code == 429 => {
+        Err(kube::Error::Api(status)) if [409, 429].contains(&status.code) => {
             let cause = status.details.as_ref().and_then(|it| it.causes.first());
             Ok(Eviction::Later(cause.map_or(&status.message, |it| &it.message).clone()))
         }
-        Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => {
-            Ok(Eviction::Accepted)
-        }
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Eviction::Accepted),
         other => other.map(|_| Eviction::Accepted).to(format_args!("evict {pod}")),
     }
 }

@@ -19,6 +19,16 @@ pub(crate) fn owns(pod: &Pod) -> bool {
     pins(pod) || pod.labels().iter().any(is_its)
 }
 
+/// Whether this is the node agent that creates Longhorn's pinned pods.
+pub(crate) fn is_manager(pod: &Pod) -> bool {
+    pod.labels().get("app").is_some_and(|it| it == "longhorn-manager")
+}
+
+/// Whether Longhorn's volumes on a node depend on this pod.
+pub(crate) fn serves_storage(pod: &Pod) -> bool {
+    owns(pod) && (pod.is_pinned() || pod.is_daemon())
+}
+
 /// The `taint-toleration` setting that keeps what a pod tolerates, and adds `taints`.
 pub(crate) fn setting<'a>(pod: &Pod, taints: impl IntoIterator<Item = &'a Mark>) -> String {
     let written = |it: &Toleration| {

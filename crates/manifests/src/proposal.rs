@@ -8,30 +8,28 @@ use berth_engine::{
 };
 
 use crate::{
-    Diagnostic, Document, Object, berth_kind,
+    Diagnostic, Document, Object,
     resources::Cluster,
     workload::{seems_to_make_pods, template_path},
 };
 
-/// Berth's resources among the documents, and a remark on each other object.
-pub fn policies(documents: &[Document]) -> Result<(Policies, Vec<Diagnostic>), Vec<Diagnostic>> {
-    let policies = Cluster::among(documents)?.catalog.policies().clone();
-    let others = documents.iter().flat_map(Document::objects).filter(|it| berth_kind(it).is_none());
-    let remark = "only Berth's resources are planned; berth explain -f judges a workload";
-    Ok((policies, others.map(|it| it.say(&FieldPath::default(), remark)).collect()))
+/// Berth's resources among the documents.
+pub fn policies(documents: &[Document]) -> Result<Policies, Vec<Diagnostic>> {
+    Ok(Cluster::among(documents)?.catalog.policies().clone())
 }
 
 /// Manifests that have been checked.
 #[derive(Debug, Default)]
-pub struct Proposal {
-    objects: Vec<(Kind, serde_json::Value, Diagnostic)>,
+pub struct Proposal<'a> {
+    /// Each with its namespace filled in, and as it was written.
+    objects: Vec<(Kind, serde_json::Value, Object<'a>)>,
     /// The workloads that Berth cannot read.
     pub not_checked: Vec<Diagnostic>,
 }
 
-impl Proposal {
+impl<'a> Proposal<'a> {
     /// Checks the documents. Objects that name no namespace are put in `namespace`.
-    pub fn new(documents: &[Document], namespace: &str) -> Result<Self, Vec<Diagnostic>> {
+    pub fn new(documents: &'a [Document], namespace: &str) -> Result<Self, Vec<Diagnostic>> {
         let mut errors = Cluster::among(documents).err().unwrap_or_default();
         let (mut proposal, root) = (Self::default(), FieldPath::default());
         for object in documents.iter().flat_map(Document::objects) {
@@ -51,7 +49,7 @@ impl Proposal {
             {
                 metadata.insert("namespace".to_owned(), namespace.into());
             }
-            proposal.objects.push((kind, value, object.say(&root, "")));
+            proposal.objects.push((kind, value, object));
         }
         if errors.is_empty() { Ok(proposal) } else { Err(errors) }
     }
@@ -70,12 +68,9 @@ impl Proposal {
     /// Adds the objects to a snapshot, and names the pods and workloads among them.
     pub fn lay_over(&self, loader: &mut Loader) -> Result<Vec<Id>, Diagnostic> {
         let mut ids = Vec::new();
-        for (kind, value, place) in &self.objects {
+        for (kind, value, object) in &self.objects {
             let id = loader.propose(*kind, value.to_string().as_bytes());
-            let id = id.map_err(|error| Diagnostic {
-                message: format!("{}{error}", place.message),
-                ..place.clone()
-            })?;
+            let id = id.map_err(|error| object.say(&FieldPath::default(), error))?;
             ids.extend(id.filter(|id| !ids.contains(id)));
         }
         Ok(ids)

@@ -80,7 +80,7 @@ fn read_one(file: &str, reader: impl Read, loader: &mut Loader) -> Result<(), Ve
                 .add(object.value.to_string().as_bytes(), Some((object.api_version, object.kind)));
             added.map_err(|error| vec![object.say(&FieldPath::default(), error)])?;
         }
-        cover(&members, loader);
+        cover(&members, loader).map_err(whole)?;
     }
     Ok(())
 }
@@ -101,7 +101,12 @@ fn item_type(list: &Map<String, Value>) -> Option<(&str, &str)> {
 }
 
 /// Records what a list says about the kinds that it covers.
-fn cover(list: &Map<String, Value>, loader: &mut Loader) {
+fn cover(list: &Map<String, Value>, loader: &mut Loader) -> Result<(), String> {
+    if list.contains_key(VERSION_KEY) {
+        // That member comes last, and YAML that is cut short is often valid still.
+        list.get(KINDS_KEY).ok_or("it was cut short; write it again with berth snapshot")?;
+        loader.mark_redacted();
+    }
     let named = |name: &str| Kind::ALL.iter().copied().find(|it| it.name() == name);
     let whole = list.get(KINDS_KEY).and_then(Value::as_array).into_iter().flatten();
     let whole = whole.filter_map(|name| named(name.as_str()?));
@@ -116,6 +121,7 @@ fn cover(list: &Map<String, Value>, loader: &mut Loader) {
     {
         loader.cover(kind, Coverage::Partial(why));
     }
+    Ok(())
 }
 
 /// JSON objects, one after another, each of which may be a list.
@@ -244,7 +250,7 @@ impl<R: Read> Stream<R> {
                 members.insert(key, json.value()?);
                 check_version(&members)
             })?;
-            cover(&members, loader);
+            cover(&members, loader)?;
             if !is_list {
                 loader
                     .add(Value::Object(members).to_string().as_bytes(), None)

@@ -51,6 +51,10 @@ pub(crate) struct Evict {
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     timeout: berth_api::Duration,
 
+    /// Also move Jobs' pods, and those annotated safe-to-evict=false or do-not-disrupt=true
+    #[arg(long)]
+    interrupt: bool,
+
     /// Confirm that Longhorn's replicas are off the nodes, so that its pods may be evicted
     #[arg(long)]
     longhorn_replicas_moved: bool,
@@ -98,6 +102,7 @@ impl Evict {
             types: self.types.iter().map(|it| (*it).into()).collect(),
             profiles: self.profile.clone(),
             nodes: self.node.clone(),
+            may_interrupt: self.interrupt,
         };
         filter.check(&snapshot)?;
         let steps = steps(&snapshot, &filter);

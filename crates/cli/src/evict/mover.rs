@@ -96,13 +96,19 @@ impl Mover<'_> {
 
     async fn evict(&self, step: &Step, waiter: &Waiter<'_>) -> Result<(), Stop> {
         let pod = &*step.pod;
+        let is_there = async || {
+            let now = self.pods(pod, Some(format!("metadata.name={}", pod.name))).await?;
+            Ok::<_, Stop>(now.pods().any(|it| it.uid == pod.uid))
+        };
         while let Eviction::Later(why) =
             disruption::evict(&self.evictor, pod).await.map_err(|it| it.to_string())?
+            && is_there().await?
         {
-            waiter.pause(format!("leave to evict {pod} ({})", why.trim_end_matches('.'))).await?;
+            waiter
+                .pause(format!("permission to evict {pod} ({})", why.trim_end_matches('.')))
+                .await?;
         }
-        let own = Some(format!("metadata.name={}", pod.name));
-        while self.pods(pod, own.clone()).await?.pods().any(|it| it.uid == pod.uid) {
+        while is_there().await? {
             waiter.pause(format!("{pod} to stop")).await?;
         }
         if step.stage == Stage::Pinned {

@@ -26,11 +26,17 @@ struct Case {
 
 const TAINTED: &str = "metadata: {labels: {pool: gpu}}, spec: {taints: [{key: dedicated, value: gpu, effect: NoSchedule}]}";
 const SMALL: &str = "status: {allocatable: {cpu: '2', memory: 1Gi}}";
-const BASE: Case = Case { kind: "Deployment", template: "", nodes: &[TAINTED], residents: &[], fixes: &[] };
+const BASE: Case =
+    Case { kind: "Deployment", template: "", nodes: &[TAINTED], residents: &[], fixes: &[] };
 const FOR_A_TAINT: &[&str] = &["Tolerate dedicated=gpu:NoSchedule", "Take the taint dedicated off"];
 
 const CASES: &[Case] = &[
-    Case { template: "spec: {nodeSelector: {pool: gpu}, tolerations: [{key: other, operator: Exists}]}", nodes: &["", TAINTED], fixes: FOR_A_TAINT, ..BASE },
+    Case {
+        template: "spec: {nodeSelector: {pool: gpu}, tolerations: [{key: other, operator: Exists}]}",
+        nodes: &["", TAINTED],
+        fixes: FOR_A_TAINT,
+        ..BASE
+    },
     Case { kind: "Pod", fixes: FOR_A_TAINT, ..BASE },
     Case { kind: "StatefulSet", fixes: FOR_A_TAINT, ..BASE },
     Case { kind: "ReplicaSet", fixes: FOR_A_TAINT, ..BASE },
@@ -53,20 +59,37 @@ const CASES: &[Case] = &[
         fixes: &["Change os=linux to kubernetes.io/os=linux"],
         ..BASE
     },
-    Case { template: "spec: {nodeSelector: {disk: ssd}}", nodes: &[""], fixes: &["Stop requiring disk=ssd", "Add the label disk=ssd to"], ..BASE },
+    Case {
+        template: "spec: {nodeSelector: {disk: ssd}}",
+        nodes: &[""],
+        fixes: &["Stop requiring disk=ssd", "Add the label disk=ssd to"],
+        ..BASE
+    },
     Case { nodes: &["spec: {unschedulable: true}"], fixes: &["Uncordon"], ..BASE },
-    Case { kind: "Pod", template: "spec: {schedulingGates: [{name: example.com/wait}]}", nodes: &[""], fixes: &["Remove the scheduling gates"], ..BASE },
+    Case {
+        kind: "Pod",
+        template: "spec: {schedulingGates: [{name: example.com/wait}]}",
+        nodes: &[""],
+        fixes: &["Remove the scheduling gates"],
+        ..BASE
+    },
     Case {
         template: "spec: {containers: [{name: log, image: none, resources: {requests: {cpu: 100m}}}, {name: app, image: none, resources: {limits: {cpu: 2, memory: 1500Mi}}}]}",
         nodes: &[SMALL],
-        residents: &["spec: {containers: [{name: app, image: none, resources: {requests: {cpu: 500m}}}]}"],
-        fixes: &["Lower the cpu request from 2 to 1400m and lower the memory request from 1500Mi to 1Gi"],
+        residents: &[
+            "spec: {containers: [{name: app, image: none, resources: {requests: {cpu: 500m}}}]}",
+        ],
+        fixes: &[
+            "Lower the cpu request from 2 to 1400m and lower the memory request from 1500Mi to 1Gi",
+        ],
         ..BASE
     },
     Case {
         template: "spec: {containers: [{name: app, image: none, ports: [{containerPort: 53}, {containerPort: 80, hostPort: 8080}]}]}",
         nodes: &[""],
-        residents: &["spec: {containers: [{name: app, image: none, ports: [{containerPort: 80, hostPort: 8080}]}]}"],
+        residents: &[
+            "spec: {containers: [{name: app, image: none, ports: [{containerPort: 80, hostPort: 8080}]}]}",
+        ],
         fixes: &["Do without host port 8080"],
         ..BASE
     },
@@ -79,7 +102,10 @@ const CASES: &[Case] = &[
     },
     Case {
         template: "spec: {topologySpreadConstraints: [{topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: patient}}}]}",
-        nodes: &["", "spec: {taints: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]}"],
+        nodes: &[
+            "",
+            "spec: {taints: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]}",
+        ],
         residents: &["metadata: {labels: {app: patient}}"],
         fixes: &["Leave tainted nodes out of the spread"],
         ..BASE
@@ -98,11 +124,16 @@ fn inside(text: &str) -> Value {
 
 /// A workload of any built-in kind, whose pods are labelled `app=NAME`.
 pub(crate) fn workload(kind: &str, namespace: &str, name: &str, template: &str) -> Value {
-    let labelled = overlay(pod(namespace, name, template), &json!({"metadata": {"labels": {"app": name}}}));
-    let template = json!({"metadata": {"labels": labelled["metadata"]["labels"]}, "spec": labelled["spec"]});
+    let labelled =
+        overlay(pod(namespace, name, template), &json!({"metadata": {"labels": {"app": name}}}));
+    let template =
+        json!({"metadata": {"labels": labelled["metadata"]["labels"]}, "spec": labelled["spec"]});
     let (api_version, spec) = match kind {
         "Pod" => return labelled,
-        "Job" => ("batch/v1", json!({"template": overlay(template, &inside("spec: {restartPolicy: Never}"))})),
+        "Job" => (
+            "batch/v1",
+            json!({"template": overlay(template, &inside("spec: {restartPolicy: Never}"))}),
+        ),
         _ => ("apps/v1", json!({"selector": {"matchLabels": {"app": name}}, "template": template})),
     };
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}, "spec": spec})
@@ -122,12 +153,18 @@ impl World {
     fn paste(&self, command: &str) {
         let kubectl = locate(Program::Kubectl).unwrap();
         let path = format!("{}:{}", kubectl.parent().unwrap().display(), env::var("PATH").unwrap());
-        self.command(Path::new("sh")).env("PATH", path).args(["-ec", &command.replace('\n', "\n  ")]).text().unwrap();
+        self.command(Path::new("sh"))
+            .env("PATH", path)
+            .args(["-ec", &command.replace('\n', "\n  ")])
+            .text()
+            .unwrap();
     }
 
     #[track_caller]
     fn follow(&self, fix: &Value, manifest: &Value) {
-        items(&fix["commands"]).iter().for_each(|command| self.paste(command.as_str().unwrap()));
+        for command in items(&fix["commands"]) {
+            self.paste(command.as_str().unwrap());
+        }
         if let Some(edit) = fix["edit"].as_str() {
             let mut merge = self.kubectl_command("patch --local -f - -o json -p");
             let edited = merge.arg(edit).feed(&manifest.to_string()).unwrap();
@@ -137,8 +174,13 @@ impl World {
 
     #[track_caller]
     fn await_placed(&self, namespace: &str) {
-        let is_placed = |pod: &Value| pod["spec"]["nodeName"].is_string() && pod["status"]["conditions"][0]["type"] == "PodScheduled";
-        self.until(&format!("pods -n {namespace} -l app=patient"), |all| items(&all["items"]).iter().any(is_placed));
+        let is_placed = |pod: &Value| {
+            pod["spec"]["nodeName"].is_string()
+                && pod["status"]["conditions"][0]["type"] == "PodScheduled"
+        };
+        self.until(&format!("pods -n {namespace} -l app=patient"), |all| {
+            items(&all["items"]).iter().any(is_placed)
+        });
     }
 }
 
@@ -151,7 +193,9 @@ fn every_fix_gets_its_pod_scheduled() {
             let namespace = format!("case-{number}-{choice}");
             world.add_namespace(&namespace).unwrap();
             for (index, extra) in case.nodes.iter().enumerate() {
-                world.create("", &overlay(node(&format!("{namespace}-{index}")), &inside(extra))).object();
+                world
+                    .create("", &overlay(node(&format!("{namespace}-{index}")), &inside(extra)))
+                    .object();
             }
             for (index, extra) in case.residents.iter().enumerate() {
                 let pinned = json!({"spec": {"nodeName": format!("{namespace}-0")}});
@@ -161,17 +205,27 @@ fn every_fix_gets_its_pod_scheduled() {
             world.put(&manifest);
             if case.kind != "DaemonSet" {
                 let is_stuck = |pod: &Value| pod["status"]["conditions"][0]["status"] == "False";
-                world.until(&format!("pods -n {namespace}"), |all| items(&all["items"]).iter().any(is_stuck));
+                world.until(&format!("pods -n {namespace}"), |all| {
+                    items(&all["items"]).iter().any(is_stuck)
+                });
             }
 
-            let result = world.report(&format!("explain {}/patient -n {namespace}", case.kind))["results"][0].take();
-            let summaries: Vec<_> = items(&result["fixes"]).iter().map(|it| it["summary"].as_str().unwrap()).collect();
-            let is_expected = summaries.len() == case.fixes.len() && summaries.iter().zip(case.fixes).all(|(it, start)| it.starts_with(start));
+            let result =
+                world.report(&format!("explain {}/patient -n {namespace}", case.kind))["results"]
+                    [0]
+                .take();
+            let summaries: Vec<_> =
+                items(&result["fixes"]).iter().map(|it| it["summary"].as_str().unwrap()).collect();
+            let is_expected = summaries.len() == case.fixes.len()
+                && summaries.iter().zip(case.fixes).all(|(it, start)| it.starts_with(start));
             assert!(is_expected, "case {number}: {result:#}");
             world.follow(&result["fixes"][choice], &manifest);
             world.await_placed(&namespace);
 
-            world.run(&format!("delete {},pods,nodes,placementprofiles --all -n {namespace} --force --wait=false", case.kind));
+            world.run(&format!(
+                "delete {},pods,nodes,placementprofiles --all -n {namespace} --force --wait=false",
+                case.kind
+            ));
         }
     }
 }
@@ -185,7 +239,11 @@ fn a_pod_from_before_its_profile_is_told_to_start_again() {
     world.until("pods", |all| !items(&all["items"]).is_empty());
     let _operator = world.operator("");
     // The node selector is what keeps this from being repaired in place.
-    world.put_profile(&profile("default", "gpu", "nodeSelector: {pool: gpu}, tolerations: [{key: dedicated, operator: Exists}]"));
+    world.put_profile(&profile(
+        "default",
+        "gpu",
+        "nodeSelector: {pool: gpu}, tolerations: [{key: dedicated, operator: Exists}]",
+    ));
 
     let fixes = world.report("explain deploy/patient")["results"][0]["fixes"].take();
     assert_eq!(items(&fixes).len(), 1, "{fixes}");

@@ -23,7 +23,11 @@ pub(crate) fn scaled(workload: Value, replicas: u32) -> Value {
 }
 
 fn names(pods: &Value, test: impl Fn(&Value) -> bool) -> BTreeSet<String> {
-    items(&pods["items"]).iter().filter(|it| test(it)).map(|it| it["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+    items(&pods["items"])
+        .iter()
+        .filter(|it| test(it))
+        .map(|it| it["metadata"]["name"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// With no kubelets, an evicted pod is Terminating for good.
@@ -46,18 +50,27 @@ impl World {
     #[track_caller]
     fn await_outcome(&self, evicted: &BTreeSet<String>, stuck: usize, bound: usize) {
         self.await_bound("default", bound);
-        self.until("pods", |all| names(all, is_evicted) == *evicted && names(all, is_stuck).len() == stuck);
+        self.until("pods", |all| {
+            names(all, is_evicted) == *evicted && names(all, is_stuck).len() == stuck
+        });
     }
 }
 
 #[test]
 fn a_no_execute_taint_evicts_whom_the_plan_says_and_their_replacements_compete_for_room() {
     let world = World::new("plan-taint");
-    let sized = |name, cpu: &str| overlay(node(name), &json!({"status": {"allocatable": {"cpu": cpu}}}));
+    let sized =
+        |name, cpu: &str| overlay(node(name), &json!({"status": {"allocatable": {"cpu": cpu}}}));
     world.create("", &sized("a", "8")).object();
-    let one_core = "spec: {containers: [{name: app, image: none, resources: {requests: {cpu: 1}}}]}";
+    let one_core =
+        "spec: {containers: [{name: app, image: none, resources: {requests: {cpu: 1}}}]}";
     world.put(&scaled(workload("Deployment", "default", "web", one_core), 5));
-    world.put(&workload("Deployment", "default", "tolerant", "spec: {tolerations: [{key: repair, operator: Exists}]}"));
+    world.put(&workload(
+        "Deployment",
+        "default",
+        "tolerant",
+        "spec: {tolerations: [{key: repair, operator: Exists}]}",
+    ));
     world.put(&workload("DaemonSet", "default", "agent", ""));
     world.put(&pod("default", "brief", "spec: {tolerations: [{key: repair, operator: Exists, effect: NoExecute, tolerationSeconds: 1}]}"));
     world.await_bound("default", 8);
@@ -69,8 +82,18 @@ fn a_no_execute_taint_evicts_whom_the_plan_says_and_their_replacements_compete_f
     assert_eq!(world.berth(&format!("plan --taint {change} --node a")).code, Some(1));
     let plan = world.report(&format!("plan --taint {change} --node a"));
     let count = |line: &str| outline(&plan["effects"]).iter().filter(|it| *it == line).count();
-    let counts = ["Evicted deployment/web", "WouldMove deployment/web", "CannotReturn deployment/web", "CannotReturn daemonset/agent", "Evicted pod/brief"];
-    assert_eq!((counts.map(count), items(&plan["effects"]).len()), ([5, 3, 2, 1, 1], 13), "{plan:#}");
+    let counts = [
+        "Evicted deployment/web",
+        "WouldMove deployment/web",
+        "CannotReturn deployment/web",
+        "CannotReturn daemonset/agent",
+        "Evicted pod/brief",
+    ];
+    assert_eq!(
+        (counts.map(count), items(&plan["effects"]).len()),
+        ([5, 3, 2, 1, 1], 13),
+        "{plan:#}"
+    );
 
     world.run(&format!("taint node a {change}"));
     world.await_outcome(&affected(&plan, "Evicted"), 2, 6);
@@ -91,21 +114,40 @@ fn a_no_schedule_taint_does_its_harm_later() {
     world.put(&workload("Deployment", "default", "free", ""));
     world.put(&workload("Deployment", "default", "choosy", "spec: {nodeSelector: {disk: big}}"));
     world.put(&workload("Deployment", "default", "pinned", "spec: {nodeName: a}"));
-    world.put(&scaled(workload("Deployment", "default", "asleep", "spec: {nodeSelector: {disk: big}}"), 0));
+    world.put(&scaled(
+        workload("Deployment", "default", "asleep", "spec: {nodeSelector: {disk: big}}"),
+        0,
+    ));
     world.await_bound("default", 4);
     world.join("b", "", "");
     world.await_bound("default", 5);
 
     let plan = world.report("plan --taint reserved:NoSchedule -l disk=big");
-    assert_eq!(outline(&plan["effects"]), ["CannotReturn daemonset/storage-agent", "CannotReturn deployment/choosy", "WouldMove deployment/free"]);
+    assert_eq!(
+        outline(&plan["effects"]),
+        [
+            "CannotReturn daemonset/storage-agent",
+            "CannotReturn deployment/choosy",
+            "WouldMove deployment/free"
+        ]
+    );
     assert_contains(&plan["warnings"].to_string(), "The taint would not keep pod default/pinned");
-    assert_contains(&plan["warnings"].to_string(), "The next pod of deployment default/asleep would fit no node");
+    assert_contains(
+        &plan["warnings"].to_string(),
+        "The next pod of deployment default/asleep would fit no node",
+    );
 
     world.run("taint node a reserved:NoSchedule");
     world.await_outcome(&BTreeSet::new(), 0, 5);
     world.run("delete pods --field-selector spec.nodeName=a --force");
     let bound = world.await_bound("default", 3);
-    let places: Vec<_> = bound.iter().map(|it| format!("{} {}", it["metadata"]["labels"]["app"], it["spec"]["nodeName"]).replace('"', "")).collect();
+    let places: Vec<_> = bound
+        .iter()
+        .map(|it| {
+            format!("{} {}", it["metadata"]["labels"]["app"], it["spec"]["nodeName"])
+                .replace('"', "")
+        })
+        .collect();
     assert_eq!(places, ["free b", "pinned a", "storage-agent b"]);
     world.await_outcome(&BTreeSet::new(), 1, 3);
 }
@@ -120,7 +162,12 @@ fn plans_for_berths_resources_match_what_the_operator_then_does() {
     world.join("b", "", "");
 
     // Without consent the taint is withheld, and with it the pod goes.
-    let evicting = |extra: &str| pool("gpu", &format!("taints: [{{key: gpu, effect: NoExecute}}], deletionPolicy: Revert, {extra}"));
+    let evicting = |extra: &str| {
+        pool(
+            "gpu",
+            &format!("taints: [{{key: gpu, effect: NoExecute}}], deletionPolicy: Revert, {extra}"),
+        )
+    };
     let plan = world.plan_for(&evicting(""));
     assert_eq!((&plan["effects"], &plan["nodes"]), (&json!([]), &json!([])));
     assert_contains(plan["warnings"][0].as_str().unwrap(), "gpu:NoExecute is withheld");
@@ -131,14 +178,21 @@ fn plans_for_berths_resources_match_what_the_operator_then_does() {
     world.settle(&evicting("allowNoExecuteEviction: true"), "InSync");
     let evicted = affected(&plan, "Evicted");
     world.await_outcome(&evicted, 0, 1);
-    assert_contains(world.report("plan --taint gpu- --node a")["warnings"][0].as_str().unwrap(), "Berth would put gpu:NoExecute back");
+    assert_contains(
+        world.report("plan --taint gpu- --node a")["warnings"][0].as_str().unwrap(),
+        "Berth would put gpu:NoExecute back",
+    );
 
     // A profile repairs a Pending pod in place.
     world.put(&workload("Deployment", "default", "train", "spec: {nodeSelector: {pool: gpu}}"));
     world.await_outcome(&evicted, 1, 1);
-    let for_train = profile("default", "train", "podSelector: {matchLabels: {app: train}}, pools: [gpu]");
+    let for_train =
+        profile("default", "train", "podSelector: {matchLabels: {app: train}}, pools: [gpu]");
     let plan = world.plan_for(&for_train);
-    assert_eq!(outline(&plan["effects"]), ["WouldChange deployment/train", "NowFits deployment/train"]);
+    assert_eq!(
+        outline(&plan["effects"]),
+        ["WouldChange deployment/train", "NowFits deployment/train"]
+    );
     world.put_profile(&for_train);
     world.await_outcome(&evicted, 0, 2);
 
@@ -149,12 +203,17 @@ fn plans_for_berths_resources_match_what_the_operator_then_does() {
     world.run("delete placementpool gpu");
     assert_eq!(marks(&world.get("node a").unwrap()), ["pool=gpu"]);
     world.run("delete pod -l app=train --force");
-    world.until("deployment train", |it| it["status"].to_string().contains("PlacementPool gpu, which profile train names"));
+    world.until("deployment train", |it| {
+        it["status"].to_string().contains("PlacementPool gpu, which profile train names")
+    });
 
     // Opening the control plane lets a Pending pod in.
     let role = "node-role.kubernetes.io/control-plane";
     world.join("cp", &format!("{role}: ''"), &format!("{{key: {role}, effect: NoSchedule}}"));
-    world.put(&overlay(pod("default", "dashboard", ""), &yaml("{spec: {nodeSelector: {kubernetes.io/hostname: cp}}}")));
+    world.put(&overlay(
+        pod("default", "dashboard", ""),
+        &yaml("{spec: {nodeSelector: {kubernetes.io/hostname: cp}}}"),
+    ));
     world.await_outcome(&evicted, 1, 1);
     let open = cluster("controlPlane: {schedulable: Always}");
     assert_eq!(outline(&world.plan_for(&open)["effects"]), ["NowFits pod/dashboard"]);

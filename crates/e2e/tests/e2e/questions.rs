@@ -21,14 +21,20 @@ impl World {
     #[track_caller]
     pub(crate) fn await_bound(&self, namespace: &str, count: usize) -> Vec<Value> {
         let bound = |all: &Value| -> Vec<Value> {
-            let is_bound = |pod: &&Value| pod["spec"]["nodeName"].is_string() && pod["metadata"]["deletionTimestamp"].is_null();
+            let is_bound = |pod: &&Value| {
+                pod["spec"]["nodeName"].is_string()
+                    && pod["metadata"]["deletionTimestamp"].is_null()
+            };
             items(&all["items"]).iter().filter(is_bound).cloned().collect()
         };
         bound(&self.until(&format!("pods -n {namespace}"), |all| bound(all).len() == count))
     }
 
     fn summary(&self, args: &str) -> String {
-        self.report(&format!("explain {args}"))["results"][0]["summary"].as_str().unwrap().to_owned()
+        self.report(&format!("explain {args}"))["results"][0]["summary"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 }
 
@@ -41,12 +47,19 @@ fn a_workload_with_no_pods_shows_why_they_were_refused() {
     for kind in ["Deployment", "StatefulSet"] {
         world.put(&workload(kind, "refused", "web", ""));
     }
-    world.until("deployment -n refused web", |it| it["status"].to_string().contains("ReplicaFailure"));
-    world.until("events -n refused --field-selector involvedObject.kind=StatefulSet", |it| !items(&it["items"]).is_empty());
+    world.until("deployment -n refused web", |it| {
+        it["status"].to_string().contains("ReplicaFailure")
+    });
+    world.until("events -n refused --field-selector involvedObject.kind=StatefulSet", |it| {
+        !items(&it["items"]).is_empty()
+    });
     for kind in ["deploy", "sts"] {
         assert_contains(&world.summary(&format!("{kind}/web -n refused")), "exceeded quota: none");
     }
-    let named = overlay(workload("Deployment", "refused", "named", ""), &yaml("{spec: {template: {metadata: {annotations: {berth.dev/profile: absent}}}}}"));
+    let named = overlay(
+        workload("Deployment", "refused", "named", ""),
+        &yaml("{spec: {template: {metadata: {annotations: {berth.dev/profile: absent}}}}}"),
+    );
     world.put(&named);
     assert_contains(&world.summary("deploy/named -n refused"), "PlacementProfile \"absent\"");
 }
@@ -59,10 +72,19 @@ fn a_pod_with_node_name_fits_no_other_node_and_is_put_on_its_own() {
     fs::write(&file, pinned.to_string()).unwrap();
     let result = world.report(&format!("explain -f {}", file.display()))["results"][0].take();
     assert_eq!(result["feasibleNodes"], json!(["open-2"]));
-    assert_eq!(result["nodes"][0]["reasons"], json!([{"plugin": "NodeName", "message": "nodeName pins the pod to open-2"}]));
+    assert_eq!(
+        result["nodes"][0]["reasons"],
+        json!([{"plugin": "NodeName", "message": "nodeName pins the pod to open-2"}])
+    );
 
-    assert_eq!(world.create("--field-manager storage-controller", &pinned).object()["spec"]["nodeName"], "open-2");
-    assert_eq!(world.summary("pod/pinned -n named-node"), "pinned is assigned to open-2, because storage-controller set its nodeName.");
+    assert_eq!(
+        world.create("--field-manager storage-controller", &pinned).object()["spec"]["nodeName"],
+        "open-2"
+    );
+    assert_eq!(
+        world.summary("pod/pinned -n named-node"),
+        "pinned is assigned to open-2, because storage-controller set its nodeName."
+    );
 }
 
 #[test]
@@ -71,10 +93,15 @@ fn audit_finds_each_kind_of_trouble_alike_in_the_cluster_and_in_its_snapshots() 
     world.join("a", "pool: gpu", "");
     world.join("b", "", "");
     let _operator = world.operator("");
-    let only = |app: &str, extra: &str| profile("default", app, &format!("podSelector: {{matchLabels: {{app: {app}}}}}, {extra}"));
+    let only = |app: &str, extra: &str| {
+        profile("default", app, &format!("podSelector: {{matchLabels: {{app: {app}}}}}, {extra}"))
+    };
     let on_b = "spec: {nodeSelector: {kubernetes.io/hostname: b}}";
     for app in ["current", "edited", "shrunk", "orphaned"] {
-        world.put_profile(&only(app, "tolerations: [{key: one, operator: Exists}, {key: two, operator: Exists}]"));
+        world.put_profile(&only(
+            app,
+            "tolerations: [{key: one, operator: Exists}, {key: two, operator: Exists}]",
+        ));
         world.put(&workload("Deployment", "default", app, on_b));
     }
     world.put(&workload("Deployment", "default", "early", on_b));
@@ -101,11 +128,17 @@ fn audit_finds_each_kind_of_trouble_alike_in_the_cluster_and_in_its_snapshots() 
         "Pinned pod/stowaway",
     ];
     assert_eq!(outline(&live["findings"]), expected);
-    assert_eq!((&live["pools"][0]["name"], &live["pools"][0]["nodes"], &live["notChecked"]), (&json!("gpu"), &json!(["a"]), &json!([])));
+    assert_eq!(
+        (&live["pools"][0]["name"], &live["pools"][0]["nodes"], &live["notChecked"]),
+        (&json!("gpu"), &json!(["a"]), &json!([]))
+    );
 
     let file = world.folder().join("snapshot");
     let kinds = "berth,nodes,namespaces,pods,deployments,replicasets,daemonsets";
-    for text in [world.berth("snapshot").stdout, world.run(&format!("get {kinds} -A -o yaml --show-managed-fields"))] {
+    for text in [
+        world.berth("snapshot").stdout,
+        world.run(&format!("get {kinds} -A -o yaml --show-managed-fields")),
+    ] {
         fs::write(&file, text).unwrap();
         assert_eq!(world.report(&format!("audit --snapshot {}", file.display())), live);
     }
@@ -114,7 +147,11 @@ fn audit_finds_each_kind_of_trouble_alike_in_the_cluster_and_in_its_snapshots() 
 #[test]
 fn a_snapshot_holds_nothing_private() {
     let world = World::shared("private");
-    world.put_profile(&profile("private", "private", "termination: {longestRequestEnv: CALL_TIMEOUT}"));
+    world.put_profile(&profile(
+        "private",
+        "private",
+        "termination: {longestRequestEnv: CALL_TIMEOUT}",
+    ));
     world.run("create secret generic hunter2 -n private --from-literal hunter2=hunter2");
     world.run("create configmap hunter2 -n private --from-literal hunter2=hunter2");
     world.run("annotate namespace private note=hunter2");
@@ -126,17 +163,27 @@ fn a_snapshot_holds_nothing_private() {
           livenessProbe: {httpGet: {port: 80, httpHeaders: [{name: Token, value: hunter2}]}},
           env: [{name: PASSWORD, value: hunter2}, {name: CALL_TIMEOUT, value: 77s}, {name: write_timeout, valueFrom: {secretKeyRef: {name: hunter2, key: hunter2}}}]}]}";
     // Applying a manifest also stores all of it in an annotation.
-    world.put(&overlay(workload("Deployment", "private", "web", template), &yaml("{spec: {template: {metadata: {annotations: {note: hunter2}}}}}")));
+    world.put(&overlay(
+        workload("Deployment", "private", "web", template),
+        &yaml("{spec: {template: {metadata: {annotations: {note: hunter2}}}}}"),
+    ));
     let name = world.await_bound("private", 1)[0]["metadata"]["name"].as_str().unwrap().to_owned();
 
     let snapshot = world.berth("snapshot").stdout;
     for private in ["hunter2", "27182818", "PASSWORD", "last-applied"] {
-        assert!(!snapshot.contains(private), "{private} is in {:?}", snapshot.lines().find(|it| it.contains(private)));
+        assert!(
+            !snapshot.contains(private),
+            "{private} is in {:?}",
+            snapshot.lines().find(|it| it.contains(private))
+        );
     }
     assert_contains(&snapshot, r#"{"name":"CALL_TIMEOUT","value":"77s"}"#);
     let file = world.folder().join("private.json");
     fs::write(&file, snapshot).unwrap();
-    let notes = |source: &str| world.report(&format!("explain pod/{name} -n private {source}"))["results"][0]["notes"].take();
+    let notes = |source: &str| {
+        world.report(&format!("explain pod/{name} -n private {source}"))["results"][0]["notes"]
+            .take()
+    };
     assert_contains(&notes("").to_string(), "It has 89s to stop");
     assert_eq!(notes(&format!("--snapshot {}", file.display())), notes(""));
 }
@@ -148,29 +195,47 @@ fn missing_permissions_give_a_partial_answer_that_says_what_is_missing() {
     world.run("create role pods -n limited --verb list --resource pods");
     world.run("create rolebinding pods -n limited --role pods --serviceaccount limited:developer");
     world.put(&pod("limited", "stuck", "spec: {nodeSelector: {pool: fn}}"));
-    let mut config: Value = serde_json::from_str(&world.run("config view --raw --flatten -o json")).unwrap();
+    let mut config: Value =
+        serde_json::from_str(&world.run("config view --raw --flatten -o json")).unwrap();
     config["users"][0]["user"] = json!({"token": world.run("create token developer -n limited")});
     let file = world.folder().join("developer.kubeconfig");
     fs::write(&file, config.to_string()).unwrap();
     let as_developer = |args: &str| format!("{args} -n limited --kubeconfig {}", file.display());
     let allowed = |what: &str| {
-        let ask = format!("auth can-i list {what} -n limited --as system:serviceaccount:limited:developer");
+        let ask = format!(
+            "auth can-i list {what} -n limited --as system:serviceaccount:limited:developer"
+        );
         xtask::command::eventually("the permission", || world.kubectl(&ask)).unwrap();
     };
 
     allowed("pods");
-    assert_eq!(world.summary(&as_developer("pod/stuck")), "stuck is Pending. Where it fits cannot be told: you may not list nodes.");
+    assert_eq!(
+        world.summary(&as_developer("pod/stuck")),
+        "stuck is Pending. Where it fits cannot be told: you may not list nodes."
+    );
     let refused = world.berth(&as_developer("explain deploy/web"));
-    assert_eq!((refused.code, refused.stderr.trim()), (Some(2), "error: cannot look for the deployment: you may not list deployments"));
+    assert_eq!(
+        (refused.code, refused.stderr.trim()),
+        (Some(2), "error: cannot look for the deployment: you may not list deployments")
+    );
 
     world.run("create clusterrole limited --verb list --resource nodes");
     world.run("create clusterrolebinding limited --clusterrole limited --serviceaccount limited:developer");
     allowed("nodes");
     let report = world.report(&as_developer("explain pod/stuck"));
-    assert_contains(report["results"][0]["summary"].as_str().unwrap(), "the taint pool=fn:NoSchedule is not tolerated");
-    assert_contains(&report["notChecked"].to_string(), "other pods: you may not list pods outside namespace limited");
+    assert_contains(
+        report["results"][0]["summary"].as_str().unwrap(),
+        "the taint pool=fn:NoSchedule is not tolerated",
+    );
+    assert_contains(
+        &report["notChecked"].to_string(),
+        "other pods: you may not list pods outside namespace limited",
+    );
     for command in ["audit", "plan --drain --node open-1", "snapshot"] {
-        assert_contains(&world.report(&as_developer(command))["notChecked"].to_string(), "you may not list");
+        assert_contains(
+            &world.report(&as_developer(command))["notChecked"].to_string(),
+            "you may not list",
+        );
     }
 }
 
@@ -179,13 +244,23 @@ fn explain_reads_only_what_its_question_needs() {
     let world = World::new("frugal");
     world.add_node("a").unwrap();
     world.put(&pod("default", "plain", ""));
-    world.put(&pod("default", "stateful", "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}"));
+    world.put(&pod(
+        "default",
+        "stateful",
+        "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}",
+    ));
     let lists = |resource: &str| -> u32 {
         let metrics = world.run("get --raw /metrics");
         let is_it = |line: &&str| {
-            line.starts_with("apiserver_request_total") && line.contains("verb=\"LIST\"") && line.contains(&format!("resource=\"{resource}\""))
+            line.starts_with("apiserver_request_total")
+                && line.contains("verb=\"LIST\"")
+                && line.contains(&format!("resource=\"{resource}\""))
         };
-        metrics.lines().filter(is_it).filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok()).sum()
+        metrics
+            .lines()
+            .filter(is_it)
+            .filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok())
+            .sum()
     };
     world.await_bound("default", 1);
     let before = lists("csinodes");

@@ -30,6 +30,12 @@ pub enum FindingType {
     ProfileStale,
 }
 
+impl FindingType {
+    pub(crate) fn is_about_its_node(self) -> bool {
+        matches!(self, Self::Pinned | Self::Misplaced)
+    }
+}
+
 /// One thing that is wrong with one pod.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
@@ -108,6 +114,7 @@ pub(crate) fn findings(
 ) -> Vec<Finding> {
     let snapshot = state.snapshot;
     snapshot.note_basic_gaps(notes);
+    snapshot.note_owner_gaps(notes);
     snapshot.note_gaps("profiles and pools", &[Kind::PlacementProfile, Kind::PlacementPool], notes);
     if !snapshot.policies.profiles.is_empty() {
         snapshot.note_gaps("profiles that select namespaces by label", &[Kind::Namespace], notes);

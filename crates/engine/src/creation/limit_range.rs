@@ -75,3 +75,10 @@ pub(super) fn check(
     }
     Ok(())
 }
+
+/// Whether a range has bounds that [`check`] does not apply. They can refuse a pod, but not move it.
+pub(super) fn has_other_bounds(namespace: &str, snapshot: &Snapshot) -> bool {
+    let mut all =
+        snapshot.limit_ranges.get(namespace).into_iter().flat_map(BTreeMap::values).flatten();
+    all.any(|it| it.type_ == "Pod" || it.max_limit_request_ratio.is_some())
+}

@@ -171,6 +171,11 @@ impl<'s> Admitter<'s> {
         Ok((Pod { metadata, ..template.with_spec(draft) }, warnings.into()))
     }
 
+    /// The configurations besides Berth's whose webhooks can change a new pod.
+    pub(crate) fn other_webhooks(&self) -> impl Iterator<Item = &String> {
+        self.snapshot.webhooks.keys().filter(|it| *it != WEBHOOK_CONFIGURATION)
+    }
+
     /// Notes what could make the real pod differ from the one that [`Self::create`] gives.
     pub(crate) fn note_unknowns(&self, template: &Pod, notes: &mut NotChecked) {
         let (snapshot, spec) = (self.snapshot, template.placement());
@@ -183,8 +188,13 @@ impl<'s> Admitter<'s> {
             }
         }
         snapshot.note_gaps("what admission adds to new pods", &kinds, notes);
-        let others: Vec<_> =
-            snapshot.webhooks.keys().filter(|it| *it != WEBHOOK_CONFIGURATION).collect();
+        if limit_range::has_other_bounds(&template.namespace, snapshot) {
+            notes.insert(
+                "a LimitRange's bounds on whole pods, and on the ratio of limit to request"
+                    .to_owned(),
+            );
+        }
+        let others: Vec<_> = self.other_webhooks().collect();
         if !others.is_empty() {
             notes.insert(format!("what the webhooks of {} do to new pods", words::list(others, 4)));
         }

@@ -2,6 +2,7 @@
 
 mod daemon_set;
 mod fix;
+mod manifests;
 mod near_miss;
 mod resident;
 mod verdict;
@@ -133,17 +134,23 @@ impl<'s> Explainer<'s> {
         Self { snapshot, state: State::new(snapshot), admitter, not_checked }
     }
 
-    /// Explains a pod or a workload.
-    pub fn explain(&mut self, id: &Id) -> Result<Explanation, NotFound> {
-        let mut explanation =
-            match (self.snapshot.workloads.get(id), self.snapshot.pod(&id.namespace, &id.name)) {
-                (Some(workload), _) if id.kind == Kind::DaemonSet => self.daemon_set(workload),
-                (Some(workload), _) => self.workload(workload),
-                (None, Some(pod)) if id.kind == Kind::Pod => self.pod(id, pod),
-                _ => return Err(NotFound(format!("there is no {id}"))),
-            };
-        explanation.notes.sort_by_key(|note| note.topic);
-        Ok(explanation)
+    /// Explains pods and workloads. Each is judged alone, and then the manifests among them together.
+    pub fn explain(&mut self, ids: &[Id]) -> Result<Vec<Explanation>, NotFound> {
+        let mut all = ids.iter().map(|id| self.one(id)).collect::<Result<Vec<_>, _>>()?;
+        self.together(&mut all);
+        for explanation in &mut all {
+            explanation.notes.sort_by_key(|note| note.topic);
+        }
+        Ok(all)
+    }
+
+    fn one(&mut self, id: &Id) -> Result<Explanation, NotFound> {
+        Ok(match (self.snapshot.workloads.get(id), self.snapshot.pod(&id.namespace, &id.name)) {
+            (Some(workload), _) if id.kind == Kind::DaemonSet => self.daemon_set(workload),
+            (Some(workload), _) => self.workload(workload),
+            (None, Some(pod)) if id.kind == Kind::Pod => self.pod(id, pod),
+            _ => return Err(NotFound(format!("there is no {id}"))),
+        })
     }
 
     fn pod(&mut self, id: &Id, pod: &'s Arc<Pod>) -> Explanation {
@@ -175,8 +182,12 @@ impl<'s> Explainer<'s> {
         if !verdict.feasible_nodes.is_empty() {
             let unseen = "the scheduler's own settings and extenders, and whether it is running";
             self.not_checked.insert(unseen.to_owned());
+            let outlook =
+                pod.other_scheduler().map_or("it should be placed soon".to_owned(), |it| {
+                    format!("check that its scheduler, {it}, is running")
+                });
             let summary = format!(
-                "{lead}, but fits {}; it should be placed soon.",
+                "{lead}, but fits {}; {outlook}.",
                 count(verdict.feasible_nodes.len(), "node")
             );
             return Explanation::new(id, summary, false, verdict);
@@ -199,6 +210,9 @@ impl<'s> Explainer<'s> {
         note_preemption(pod, &self.state, &mut self.not_checked);
         explanation.fixes =
             fix::search(patient, &explanation.verdict, &mut self.state, &self.admitter);
+        if !explanation.fixes.is_empty() && self.admitter.other_webhooks().next().is_some() {
+            self.admitter.note_unknowns(pod, &mut self.not_checked);
+        }
         if explanation.fixes.is_empty() && !self.state.nodes().is_empty() {
             let message = "No small change to the pod or to a node makes it fit. Clear what the nearest miss names, or add a node.";
             explanation.note(Topic::Remark, message);

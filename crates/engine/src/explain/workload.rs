@@ -4,28 +4,21 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Explainer, Explanation, Topic, Verdict, fix::Patient};
 use crate::{
-    replacement::{Fate, describe, fate, schedule},
-    scheduler::{State, Trial, note_unmodelled},
+    replacement::{Fate, describe, fate},
+    scheduler::{Trial, note_unmodelled},
     snapshot::{Kind, Pod, Workload},
     words::{self, count},
 };
-
-/// How many of a manifest's replicas are tried.
-const MOST_REPLICAS: usize = 5000;
 
 impl<'s> Explainer<'s> {
     pub(super) fn workload(&mut self, workload: &'s Workload) -> Explanation {
         let (id, pods) = (&workload.id, self.snapshot.pods_of(&workload.id));
         if workload.is_proposed {
-            // Applying it replaces the pods that it has now.
-            for pod in &pods {
-                self.state.remove(pod);
-            }
-            let explanation = self.new_pod(workload, &[]);
-            for pod in &pods {
-                self.state.add(pod);
-            }
-            return explanation;
+            return self.manifest(workload, &pods);
+        }
+        if id.kind == Kind::Job && workload.replicas == 0 && pods.is_empty() {
+            let summary = format!("{} has finished or is suspended, and has no pods.", id.name);
+            return Explanation::new(id, summary, false, Verdict::default());
         }
         let waiting: Vec<_> = pods.iter().copied().filter(|pod| pod.is_waiting()).collect();
         let fits = |pod: &&&Arc<Pod>| Trial::new(pod, &self.state).choose().is_ok();
@@ -38,7 +31,10 @@ impl<'s> Explainer<'s> {
                     count(pods.len(), "pod")
                 );
                 let mut explanation = self.waiting(id, pod, &lead);
-                explanation.note(Topic::Remark, format!("The nodes are judged for {pod}."));
+                explanation.note(
+                    Topic::Remark,
+                    format!("The nodes and fixes are judged for {pod} alone."),
+                );
                 explanation
             }
             None => self.new_pod(workload, &pods),
@@ -46,7 +42,7 @@ impl<'s> Explainer<'s> {
     }
 
     /// Judges one more pod of a workload whose `pods` all have nodes.
-    fn new_pod(&mut self, workload: &'s Workload, pods: &[&'s Arc<Pod>]) -> Explanation {
+    pub(super) fn new_pod(&mut self, workload: &'s Workload, pods: &[&'s Arc<Pod>]) -> Explanation {
         let (id, name) = (&workload.id, &workload.id.name);
         let template = self.snapshot.new_pod(workload, pods.len());
         self.admitter.note_unknowns(&template, &mut self.not_checked);
@@ -105,8 +101,6 @@ impl<'s> Explainer<'s> {
             );
         } else if fit == 0 {
             self.advise(&mut explanation, &Patient::unborn(workload, template), &pod);
-        } else if workload.is_proposed && workload.replicas > 1 {
-            self.count_replicas(&mut explanation, workload);
         }
         self.note_pinning(&mut explanation, &pod);
         self.show_refusal(&mut explanation, workload, pods.len());
@@ -125,9 +119,17 @@ impl<'s> Explainer<'s> {
                 )
             }
             Some(reasons) if reasons.is_empty() => {
-                format!(
-                    "nodeName bypasses the scheduler, so the pod would run on {name} whatever that would say."
-                )
+                let passed = self
+                    .state
+                    .node(name)
+                    .map(|node| describe(&trial.reasons(node)))
+                    .unwrap_or_default();
+                if explanation.verdict.feasible_nodes.is_empty() {
+                    explanation.summary =
+                        format!("nodeName would put {} on {name}, although {passed}.", pod.name);
+                }
+                "nodeName bypasses the scheduler, and with it taints, cordons and spread."
+                    .to_owned()
             }
             Some(reasons) => format!(
                 "nodeName bypasses the scheduler, but the pod would fail on {name}: {}.",
@@ -135,38 +137,6 @@ impl<'s> Explainer<'s> {
             ),
         };
         explanation.note(Topic::Warning, message);
-    }
-
-    /// Places a manifest's replicas one after another.
-    fn count_replicas(&mut self, explanation: &mut Explanation, workload: &Workload) {
-        let (snapshot, admitter) = (self.snapshot, &self.admitter);
-        let first_homeless = |state: &mut State| {
-            (0..workload.replicas.min(MOST_REPLICAS)).find_map(|index| {
-                let (pod, _) = admitter.create(&snapshot.new_pod(workload, index), None).ok()?;
-                match schedule(pod, state) {
-                    Fate::Placed(pod, node) => state.place(*pod, node),
-                    Fate::Homeless(_, why) => return Some((index, why)),
-                    Fate::Barred(_) | Fate::Refused(_) => {}
-                }
-                None
-            })
-        };
-        let (name, replicas) = (&workload.id.name, workload.replicas);
-        match self.state.without(&[], first_homeless) {
-            Some((placed, why)) => {
-                explanation.summary = format!(
-                    "Only {placed} of the {replicas} pods of {name} would fit. For the next, {why}."
-                );
-                explanation.has_problem = true;
-            }
-            None if replicas > MOST_REPLICAS => {
-                self.not_checked
-                    .insert(format!("the replicas of {name} beyond the first {MOST_REPLICAS}"));
-            }
-            None => {
-                explanation.note(Topic::Remark, format!("All {replicas} replicas fit together."));
-            }
-        }
     }
 
     /// Leads with the controller's own report, if pods are missing because they were refused.

@@ -48,9 +48,10 @@ impl Mark {
         CONTROL_PLANE_ROLES.contains(&self.key.as_str())
     }
 
-    /// Whether Kubernetes or an autoscaler set this taint for a state that will pass.
+    /// Whether Kubernetes, an autoscaler or a node agent set this taint for a state that will pass.
     pub(crate) fn is_lifecycle(&self) -> bool {
         RESERVED_TAINTS.contains(&self.key) && !self.is_control_plane()
+            || self.key.ends_with("/agent-not-ready")
     }
 
     pub(crate) fn is_in_slot_of(&self, other: &Self) -> bool {

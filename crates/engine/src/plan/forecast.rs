@@ -39,6 +39,7 @@ pub(super) fn run<'s>(
     };
 
     let (mut leaving, mut staying) = (Vec::new(), Vec::new());
+    forecast.start_daemons(changed);
     let changed: HashMap<_, _> = changed.iter().map(|it| (it.index, it)).collect();
     for pod in snapshot.pods.iter().filter(|pod| pod.is_active() && !pod.is_mirror()) {
         let Some(node) = before.node_of(pod) else { continue };
@@ -55,10 +56,15 @@ pub(super) fn run<'s>(
     leaving.sort_by_key(|(pod, _)| rank(pod));
     staying.sort_by_key(|(pod, _)| rank(pod));
 
-    for pod in waiting {
-        forecast.wait(pod);
+    for pod in waiting.iter().filter(|_| edits_policies) {
+        forecast.admit(pod, None);
     }
-    forecast.evict(leaving);
+    waiting.retain(|pod| !forecast.try_waiting(pod));
+    if !leaving.is_empty() {
+        forecast.evict(leaving);
+        // The evictions may have freed just what a Pending pod lacked.
+        waiting.retain(|pod| !forecast.try_waiting(pod));
+    }
     for (pod, node) in staying {
         forecast.stay(pod, node);
     }
@@ -88,10 +94,34 @@ impl<'s> Forecast<'_, 's> {
         });
     }
 
-    fn wait(&mut self, pod: &Arc<Pod>) {
+    /// Gives a node the pods of the DaemonSets that newly want it, since they take room too.
+    fn start_daemons(&mut self, changed: &[Changed]) {
+        for workload in self.snapshot.workloads.values().filter(|it| it.id.kind == Kind::DaemonSet)
+        {
+            let (template, judged) = (&workload.template, daemon_template(&workload.template));
+            for index in changed.iter().map(|it| it.index) {
+                let (was, is) = (&self.before.nodes()[index], &self.state.nodes()[index]);
+                let has_one = || {
+                    is.pods
+                        .iter()
+                        .any(|it| it.owner == template.owner && it.namespace == template.namespace)
+                };
+                if unwanted(&judged, is).is_empty()
+                    && !unwanted(&judged, was).is_empty()
+                    && !has_one()
+                    && let Ok((pod, _)) = self.new.create(template, Some(&is.node))
+                    && Trial::new(&pod, &self.state).reasons(is).is_empty()
+                {
+                    self.state.place(pod, index);
+                }
+            }
+        }
+    }
+
+    /// Places a Pending pod, and says whether that worked.
+    fn try_waiting(&mut self, pod: &Arc<Pod>) -> bool {
         let mut now = Pod::clone(pod);
         if self.edits_policies {
-            self.admit(pod, None);
             let assessment = assess(
                 &pod.projection(),
                 &self.new.profiles(pod),
@@ -117,22 +147,31 @@ impl<'s> Forecast<'_, 's> {
                 );
             }
             self.state.place(*now, node);
+            return true;
         }
+        false
     }
 
     /// Evicts in waves, as a drain does: a budget is freed again by each replacement that fits.
     fn evict(&mut self, mut leaving: Vec<(&'s Arc<Pod>, Departure)>) {
-        if !leaving.is_empty() {
-            self.snapshot.note_gaps(
-                "disruption budgets",
-                &[Kind::PodDisruptionBudget],
-                &mut self.plan.not_checked,
-            );
-        }
+        self.snapshot.note_gaps(
+            "disruption budgets",
+            &[Kind::PodDisruptionBudget],
+            &mut self.plan.not_checked,
+        );
         let mut ledger = Ledger::new(self.snapshot);
         loop {
             let (mut wave, mut held) = (Vec::new(), Vec::new());
             for (pod, departure) in leaving {
+                if let (Departure::Drain, Some(why)) = (&departure, ledger.overlap(pod)) {
+                    self.record(
+                        EffectType::BudgetViolated,
+                        pod,
+                        format!("the drain would fail: {why}"),
+                        None,
+                    );
+                    continue;
+                }
                 match (ledger.exhausted(pod), &departure) {
                     (Some(_), Departure::Drain) => {
                         held.push((pod, departure));
@@ -311,7 +350,20 @@ impl<'s> Forecast<'_, 's> {
             unwanted(pod, node).iter().filter(|it| !pod.is_pinned() || it.stops_a_kubelet()).count()
         };
         let here = &self.state.nodes()[was.index];
-        let is_outcast = objections(&new, here) > objections(&old, was);
+        let reads_labels = !pod.volumes.is_empty()
+            || !pod.spec.affinity.is_empty()
+            || pod.placement().topology_spread_constraints.is_some();
+        let lacking = |state, node| {
+            Trial::new(&new, state)
+                .reasons(node)
+                .iter()
+                .filter(|it| it.is_for_want_of_a_label())
+                .count()
+        };
+        let is_outcast = objections(&new, here) > objections(&old, was)
+            || reads_labels
+                && was.node.marks.labels() != is.marks.labels()
+                && lacking(&self.state, here) > lacking(self.before, was);
         if new.is_pinned() && !is_outcast {
             let passed = |pod, node| {
                 unwanted(pod, node).iter().filter(|it| matches!(it, Reason::Taint(_))).count()

@@ -107,7 +107,10 @@ pub(super) fn change_nodes(
                 None,
                 None,
             );
-            (Node::new(nothing, Resources::default()), vec!["deleted".to_owned()])
+            (
+                Node { is_gone: true, ..Node::new(nothing, Resources::default()) },
+                vec!["deleted".to_owned()],
+            )
         } else if is_chosen || affects_all {
             let (settled, issues) = settle(&keeper, &edited, info, snapshot);
             let undone =

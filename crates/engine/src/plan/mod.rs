@@ -16,9 +16,10 @@ use serde::Serialize;
 
 use crate::{
     audit::Subject,
+    catalog::Policies,
     creation::Admitter,
     scheduler::State,
-    snapshot::{NotChecked, Snapshot},
+    snapshot::{Kind, NotChecked, Snapshot},
 };
 
 /// What would happen to a pod.
@@ -93,6 +94,7 @@ pub fn plan(snapshot: &Snapshot, change: &Change) -> Result<Plan, InvalidChange>
     let mut plan = Plan::default();
     snapshot.note_basic_gaps(&mut plan.not_checked);
     let policies = change.policies(snapshot)?;
+    note_gaps(snapshot, change, &policies, &mut plan.not_checked);
     let mut state = State::new(snapshot);
     let changed = keeper::change_nodes(change, &policies, &state, &mut plan)?;
     for it in &changed {
@@ -102,4 +104,30 @@ pub fn plan(snapshot: &Snapshot, change: &Change) -> Result<Plan, InvalidChange>
     forecast::run(state, &admitters, &changed, &mut plan);
     plan.effects.sort_by(|a, b| (a.kind, &a.subject).cmp(&(b.kind, &b.subject)));
     Ok(plan)
+}
+
+/// Notes the gaps that could hide an effect altogether.
+fn note_gaps(snapshot: &Snapshot, change: &Change, policies: &Policies, notes: &mut NotChecked) {
+    snapshot.note_owner_gaps(notes);
+    snapshot.note_gaps("profiles and pools", &[Kind::PlacementProfile, Kind::PlacementPool], notes);
+    if *policies != Policies::default() {
+        snapshot.note_gaps("which namespaces Berth's resources select", &[Kind::Namespace], notes);
+    }
+    if snapshot.uses_storage(None) {
+        snapshot.note_gaps("volumes", Kind::STORAGE, notes);
+    }
+    let variables = |all: &Policies| -> Vec<String> {
+        let profiles = all.profiles.values().flatten();
+        profiles
+            .filter_map(|it| it.settings.termination.as_ref()?.longest_request_env.clone())
+            .collect()
+    };
+    let kept = variables(&snapshot.policies);
+    for name in
+        variables(&change.apply).iter().filter(|it| snapshot.is_redacted && !kept.contains(it))
+    {
+        notes.insert(format!(
+            "the variable {name}, which the snapshot left out; plan against the cluster"
+        ));
+    }
 }

@@ -61,13 +61,17 @@ impl<'a> Trial<'a> {
                 if feasible.len() == SAMPLE {
                     break;
                 }
-            } else if feasible.is_empty() {
-                let miss = (reasons.iter().map(Reason::distance).sum::<u32>(), node.index);
+            } else if feasible.is_empty() && !node.node.is_gone {
+                let miss = (
+                    reasons.iter().map(Reason::distance).sum::<u32>(),
+                    node.node.barriers.len(),
+                    node.index,
+                );
                 nearest = Some(nearest.map_or(miss, |it| miss.min(it)));
             }
         }
         let emptiest = feasible.into_iter().min_by_key(|node| (self.load(node), node.pods.len()));
-        emptiest.ok_or_else(|| self.state.nodes().get(nearest?.1))
+        emptiest.ok_or_else(|| self.state.nodes().get(nearest?.2))
     }
 
     /// The thousandths of its CPU and of its memory that a node would have requested, added up.

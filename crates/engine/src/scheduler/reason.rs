@@ -183,22 +183,35 @@ impl<'a> Reason<'a> {
     /// one that the pod never asked for.
     pub(crate) fn distance(&self) -> u32 {
         match self {
-            Self::Gated(_) | Self::Cordoned => 2,
             Self::Taint(taint) if taint.is_cordon() => 0,
-            Self::Room { allocatable: 1.., .. } | Self::Skew { .. } => 3,
-            Self::Taint(taint) if taint.is_lifecycle() || taint.is_control_plane() => 5,
-            Self::Taint(_)
+            Self::Gated(_) => 2,
+            Self::Room { allocatable: 1.., .. }
+            | Self::Skew { .. }
             | Self::Port { .. }
             | Self::Avoids { .. }
             | Self::AvoidedBy { .. }
             | Self::DiskInUse { .. }
             | Self::ClaimInUse { .. }
-            | Self::TooManyVolumes { .. } => 4,
+            | Self::TooManyVolumes { .. } => 3,
+            Self::Cordoned => 4,
+            Self::Taint(taint) if taint.is_lifecycle() || taint.is_control_plane() => 6,
+            Self::Taint(_) => 5,
             Self::Room { .. } | Self::NoCompanion { .. } | Self::NoDomain { .. } => 7,
             Self::Label { .. } | Self::NoUsableTerm => 8,
             Self::Claim { .. } | Self::Volume { .. } | Self::Zone { .. } => 12,
             Self::PinnedElsewhere(_) => 100,
         }
+    }
+
+    /// Whether a volume or a topology rules the node out by its labels alone.
+    pub(crate) fn is_for_want_of_a_label(&self) -> bool {
+        matches!(
+            self,
+            Self::Volume { .. }
+                | Self::Zone { .. }
+                | Self::NoDomain { .. }
+                | Self::NoCompanion { domain: None, .. }
+        )
     }
 
     /// Whether a kubelet refuses a pod for this too.

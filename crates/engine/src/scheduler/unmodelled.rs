@@ -6,13 +6,10 @@ use crate::snapshot::{
     storage::{ClaimState, Source, Volume},
 };
 
-const DEFAULT_SCHEDULER: &str = "default-scheduler";
-
 /// Notes what could keep a pod off a node that the filters allow it.
 pub(crate) fn note_unmodelled(pod: &Pod, state: &State, notes: &mut NotChecked) {
     let snapshot = state.snapshot;
-    let scheduler = pod.placement().scheduler_name.as_deref();
-    if let Some(name) = scheduler.filter(|it| !["", DEFAULT_SCHEDULER].contains(it)) {
+    if let Some(name) = pod.other_scheduler() {
         notes.insert(format!(
             "scheduler {name}: whether it runs, and its settings; the default filters stand in for it"
         ));

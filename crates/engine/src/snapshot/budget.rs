@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
 use super::{Phase, Pod, Snapshot};
-use crate::selector::Selector;
+use crate::{selector::Selector, words};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Budget {
@@ -48,6 +48,26 @@ impl<'a> Ledger<'a> {
         };
         let all = self.snapshot.budgets.get(&*pod.namespace);
         all.iter().flat_map(|all| all.values()).filter(guards).collect()
+    }
+
+    /// Says so if several budgets select a pod, since the Eviction API then refuses it.
+    pub(crate) fn overlap(&self, pod: &Pod) -> Option<String> {
+        let all = self
+            .snapshot
+            .budgets
+            .get(&*pod.namespace)
+            .filter(|_| pod.phase != Phase::Pending)?
+            .values();
+        let names: Vec<_> = all
+            .filter(|it| it.selector.as_ref().is_some_and(|it| it.matches(pod.labels())))
+            .map(|it| &it.name)
+            .collect();
+        (names.len() > 1).then(|| {
+            format!(
+                "the budgets {} all select it, so it cannot be evicted; keep one",
+                words::list(names, 3)
+            )
+        })
     }
 
     /// A budget that has no disruption left for this pod.

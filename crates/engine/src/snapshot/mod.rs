@@ -31,7 +31,7 @@ pub(crate) use resources::Resources;
 pub use spec::Rest;
 pub(crate) use spec::{Draft, HostPort, PodTerm, Spec};
 pub use workload::Id;
-pub(crate) use workload::Workload;
+pub(crate) use workload::{Rollout, Workload};
 
 use crate::{
     catalog::{Namespace, Policies},
@@ -57,6 +57,8 @@ pub struct Snapshot {
     /// The configurations whose webhooks change pods, with the namespaces that all of them skip.
     pub(crate) webhooks: BTreeMap<String, BTreeSet<String>>,
     pub(crate) policies: Policies,
+    /// Whether pods lack the variables that no stored profile reads.
+    pub(crate) is_redacted: bool,
     coverage: BTreeMap<Kind, Coverage>,
 }
 

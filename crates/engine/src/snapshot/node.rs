@@ -15,11 +15,18 @@ pub(crate) struct Node {
     /// The taints that keep new pods away.
     pub(crate) barriers: Vec<Mark>,
     pub(crate) allocatable: Resources,
+    /// Whether a plan has deleted it. It keeps its place, but has no labels and no room.
+    pub(crate) is_gone: bool,
 }
 
 impl Node {
     pub(crate) fn new(marks: node::Node, allocatable: Resources) -> Self {
-        Self { barriers: marks.taints().filter(Mark::repels).collect(), marks, allocatable }
+        Self {
+            barriers: marks.taints().filter(Mark::repels).collect(),
+            marks,
+            allocatable,
+            is_gone: false,
+        }
     }
 
     /// The same machine with other taints or labels.

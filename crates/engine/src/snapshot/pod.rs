@@ -102,6 +102,14 @@ impl Pod {
         self.spec.tolerations()
     }
 
+    /// Its scheduler, unless that is the cluster's own.
+    pub(crate) fn other_scheduler(&self) -> Option<&str> {
+        self.placement()
+            .scheduler_name
+            .as_deref()
+            .filter(|it| !["", "default-scheduler"].contains(it))
+    }
+
     pub(crate) fn priority(&self) -> i32 {
         self.placement().priority.unwrap_or_default()
     }
@@ -134,6 +142,11 @@ impl Pod {
 
     pub(crate) fn is_pinned(&self) -> bool {
         matches!(self.origin, Origin::Pinned(_))
+    }
+
+    /// Whether it works towards an end, as a Job's pod does, and so has something to lose.
+    pub(crate) fn runs_to_completion(&self) -> bool {
+        self.spec.written.rest.restart_policy.as_deref().is_some_and(|it| it != "Always")
     }
 
     pub(crate) fn is_mirror(&self) -> bool {

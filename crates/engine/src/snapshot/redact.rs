@@ -51,7 +51,7 @@ const POD_SPEC: &[Keep] = keep! {
     nodeName, nodeSelector, affinity, tolerations, topologySpreadConstraints, schedulerName,
     schedulingGates, priorityClassName, priority, preemptionPolicy, runtimeClassName, overhead,
     resources, resourceClaims { name }, os, hostNetwork, hostIPC, securityContext, dnsPolicy,
-    dnsConfig, terminationGracePeriodSeconds, containers = CONTAINER, initContainers = CONTAINER,
+    dnsConfig, restartPolicy, terminationGracePeriodSeconds, containers = CONTAINER, initContainers = CONTAINER,
     volumes {
         name, persistentVolumeClaim, ephemeral { volumeClaimTemplate = CLAIM },
         gcePersistentDisk { pdName, readOnly }, awsElasticBlockStore { volumeID },
@@ -180,6 +180,15 @@ impl Redactor {
                 }
                 ("volumes", Value::Array(all)) => {
                     all.retain(|it| it.as_object().is_some_and(|it| it.len() > 1));
+                }
+                ("conditions", Value::Array(all)) => {
+                    let others = all.iter_mut().filter(|it| it["type"] != "ReplicaFailure");
+                    others
+                        .filter_map(Value::as_object_mut)
+                        .for_each(|it| drop(it.remove("message")));
+                }
+                ("securityContext", context) => {
+                    context.pointer_mut("/windowsOptions/gmsaCredentialSpec").map(Value::take);
                 }
                 ("exec", hook) => {
                     let command: Vec<String> =

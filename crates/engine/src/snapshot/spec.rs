@@ -24,6 +24,7 @@ pub struct Rest {
     pub(crate) overhead: Option<BTreeMap<String, Quantity>>,
     pub(crate) scheduling_gates: Option<Vec<PodSchedulingGate>>,
     pub(crate) resource_claims: Option<Vec<Present>>,
+    pub(crate) restart_policy: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -132,18 +133,50 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    /// The resources of each app container and then each init container.
-    pub(crate) fn resources_mut(&mut self) -> impl Iterator<Item = &mut Option<pod::Resources>> {
-        self.all_resources_mut().skip(1)
+    /// This template with the containers and gates that a webhook gave `pod`, if it gave any.
+    pub(crate) fn with_additions_of(&self, pod: &Self) -> Option<Self> {
+        fn add<T: Clone>(
+            own: &mut Option<Vec<T>>,
+            all: Option<&Vec<T>>,
+            name: fn(&T) -> Option<&String>,
+        ) {
+            for item in all.into_iter().flatten() {
+                if own.iter().flatten().all(|it| name(it) != name(item)) {
+                    own.get_or_insert_default().push(item.clone());
+                }
+            }
+        }
+        let mut whole = self.clone();
+        let (placement, rest) = (&mut whole.placement, &mut whole.rest);
+        add(&mut placement.containers, pod.placement.containers.as_ref(), |it| it.name.as_ref());
+        add(&mut rest.containers, pod.rest.containers.as_ref(), |it| it.name.as_ref());
+        add(&mut rest.init_containers, pod.rest.init_containers.as_ref(), |it| it.name.as_ref());
+        add(&mut rest.scheduling_gates, pod.rest.scheduling_gates.as_ref(), |it| Some(&it.name));
+        (whole != *self).then_some(whole)
     }
 
-    /// The pod's own resources, and then those of its containers.
+    pub(crate) fn without_gates_of(&self, other: &Self) -> Self {
+        let mut draft = self.clone();
+        if let Some(gates) = &mut draft.rest.scheduling_gates {
+            gates.retain(|gate| other.rest.scheduling_gates.iter().flatten().all(|it| it != gate));
+        }
+        draft
+    }
+
+    /// The resources of each app container and then each init container.
+    pub(crate) fn resources_mut(&mut self) -> impl Iterator<Item = &mut Option<pod::Resources>> {
+        self.all_resources_mut().skip(1).map(|(_, resources)| resources)
+    }
+
+    /// The pod's own resources, and then those of its containers with the name of each.
     pub(crate) fn all_resources_mut(
         &mut self,
-    ) -> impl Iterator<Item = &mut Option<pod::Resources>> {
-        let apps = self.placement.containers.iter_mut().flatten().map(|it| &mut it.resources);
-        let inits = self.rest.init_containers.iter_mut().flatten().map(|it| &mut it.resources);
-        std::iter::once(&mut self.placement.resources).chain(apps).chain(inits)
+    ) -> impl Iterator<Item = (&Option<String>, &mut Option<pod::Resources>)> {
+        let apps =
+            self.placement.containers.iter_mut().flatten().map(|it| (&it.name, &mut it.resources));
+        let inits =
+            self.rest.init_containers.iter_mut().flatten().map(|it| (&it.name, &mut it.resources));
+        std::iter::once((&None, &mut self.placement.resources)).chain(apps).chain(inits)
     }
 
     /// The most that the pod's containers need at any one time, given what each one holds.

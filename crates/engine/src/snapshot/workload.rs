@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Kind, Owner, Phase, Pod, Snapshot, storage::Volume};
+use super::{Kind, NotChecked, Owner, Phase, Pod, Snapshot, Spec, storage::Volume};
 
 const TEMPLATE_HASH: &str = "pod-template-hash";
 
@@ -44,17 +44,29 @@ pub(crate) struct Workload {
     pub(crate) owner: Option<Arc<Owner>>,
     /// With a StatefulSet's claims, which lack their ordinal.
     pub(crate) template: Pod,
+    /// The spec of the template with what webhooks are seen to add, if they add anything.
+    pub(super) injected: Option<Arc<Spec>>,
     /// How many pods it wants now.
     pub(crate) replicas: usize,
     pub(crate) first_ordinal: usize,
-    /// Whether a change to its template replaces its pods a few at a time.
-    pub(crate) rolls: bool,
-    /// Whether a change to its template replaces its pods at all.
-    pub(crate) updates: bool,
+    pub(crate) rollout: Rollout,
     /// The message of its `ReplicaFailure` condition.
     pub(crate) failure: Option<String>,
     /// Whether it comes from a manifest that has not been applied.
     pub(crate) is_proposed: bool,
+}
+
+/// What a change to a workload's template does to its pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rollout {
+    /// Nothing, until they are deleted.
+    Never,
+    /// They are all deleted, and then replaced.
+    Recreate,
+    /// They are replaced a few at a time.
+    Rolling,
+    /// The same, but no old one goes until a new one runs.
+    Surging,
 }
 
 impl Snapshot {
@@ -144,11 +156,37 @@ impl Snapshot {
         }
     }
 
+    /// Learns from one pod of each workload what webhooks add to its template.
+    pub(super) fn learn_injections(&mut self) {
+        let samples = self.pods.chunk_by(|a, b| a.owner == b.owner && a.namespace == b.namespace);
+        for pod in samples.filter_map(<[_]>::first) {
+            let id = pod.owner.as_ref().and_then(|owner| Id::of(owner, &pod.namespace));
+            if let Some(workload) =
+                id.and_then(|id| self.workloads.get_mut(&id)).filter(|it| !it.is_proposed)
+            {
+                let whole = workload.template.spec.written.with_additions_of(&pod.spec.written);
+                workload.injected = whole.map(|it| Arc::new(it.into()));
+            }
+        }
+    }
+
+    /// Notes the kinds of workload that own pods here, and were not read.
+    pub(crate) fn note_owner_gaps(&self, notes: &mut NotChecked) {
+        let owns_a_pod = |kind: &Kind| self.pods.iter().any(|pod| pod.is_owned_by(*kind));
+        let unread: Vec<_> = Kind::WORKLOADS
+            .iter()
+            .copied()
+            .filter(|it| !self.knows(*it))
+            .filter(owns_a_pod)
+            .collect();
+        self.note_gaps("the templates of pods", &unread, notes);
+    }
+
     /// What would be created in a pod's place. Without a template, that is taken to be the same.
     pub(crate) fn successor(&self, pod: &Pod) -> Pod {
         let mut next = Pod { phase: Phase::Planned, resizing: None, ..pod.unbound() };
-        if let Some(Workload { template, .. }) = self.owner_of(pod) {
-            next.spec = template.spec.clone();
+        if let Some(Workload { template, injected, .. }) = self.owner_of(pod) {
+            next.spec = injected.as_ref().unwrap_or(&template.spec).clone();
             next.node.clone_from(&template.node);
             next.origin = template.origin.clone();
         }

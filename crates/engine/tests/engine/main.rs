@@ -10,6 +10,7 @@ mod pools;
 mod properties;
 mod registration;
 mod selection;
+mod situations;
 mod termination;
 
 use std::sync::Arc;

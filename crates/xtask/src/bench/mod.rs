@@ -1,7 +1,9 @@
 //! `cargo xtask bench`
 
 mod admission;
+mod large;
 mod pool;
+mod questions;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -12,6 +14,10 @@ enum Benchmark {
     Admission,
     /// Applying a pool to 1,000 nodes, against the bare patches
     Pool,
+    /// Explaining and planning from a snapshot of 5,000 nodes, against Python reading that file
+    Snapshot,
+    /// Explaining on a live cluster of 30,000 pods, against kubectl listing them
+    Live,
 }
 
 /// What to measure, and for how long.
@@ -32,11 +38,16 @@ pub struct Settings {
 
 /// Runs the benchmarks, and prints their results.
 pub fn run(settings: &Settings) -> Result<()> {
-    if settings.only != Some(Benchmark::Pool) {
-        admission::run(settings)?;
-    }
-    if settings.only != Some(Benchmark::Admission) {
-        pool::run()?;
+    for benchmark in Benchmark::value_variants()
+        .iter()
+        .filter(|it| settings.only.is_none_or(|only| only == **it))
+    {
+        match benchmark {
+            Benchmark::Admission => admission::run(settings)?,
+            Benchmark::Pool => pool::run()?,
+            Benchmark::Snapshot => questions::from_a_snapshot()?,
+            Benchmark::Live => questions::from_a_cluster()?,
+        }
     }
     Ok(())
 }

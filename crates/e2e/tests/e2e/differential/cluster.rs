@@ -28,7 +28,9 @@ pub(super) fn fixtures() -> Vec<Value> {
     let mut all: Vec<_> = NAMESPACES
         .into_iter()
         .zip(["warm", "cool", "cool"])
-        .map(|(name, tone)| object("v1", "Namespace", name, &json!({"metadata": {"labels": {"tone": tone}}})))
+        .map(|(name, tone)| {
+            object("v1", "Namespace", name, &json!({"metadata": {"labels": {"tone": tone}}}))
+        })
         .collect();
     let range = "{metadata: {namespace: blue}, spec: {limits: [{type: Container, defaultRequest: {cpu: 700m, memory: 600Mi}}]}}";
     all.push(object("v1", "LimitRange", "defaults", &yaml(range)));
@@ -37,10 +39,17 @@ pub(super) fn fixtures() -> Vec<Value> {
     for (name, rest) in [
         ("local", "provisioner: kubernetes.io/no-provisioner"),
         ("dynamic", "provisioner: disk.example.com"),
-        ("zonal", "provisioner: disk.example.com, allowedTopologies: [{matchLabelExpressions: [{key: topology.kubernetes.io/zone, values: [a, c]}]}]"),
+        (
+            "zonal",
+            "provisioner: disk.example.com, allowedTopologies: [{matchLabelExpressions: [{key: topology.kubernetes.io/zone, values: [a, c]}]}]",
+        ),
         ("metered", "provisioner: lvm.example.com"),
     ] {
-        all.push(storage("StorageClass", name, &yaml(&format!("{{volumeBindingMode: WaitForFirstConsumer, {rest}}}"))));
+        all.push(storage(
+            "StorageClass",
+            name,
+            &yaml(&format!("{{volumeBindingMode: WaitForFirstConsumer, {rest}}}")),
+        ));
     }
     all.push(storage("StorageClass", "immediate", &json!({"provisioner": "disk.example.com"})));
     all.push(storage("CSIDriver", "lvm.example.com", &json!({"spec": {"storageCapacity": true}})));
@@ -66,8 +75,10 @@ pub(super) fn nodes(dice: &mut Dice) -> Vec<Value> {
         }
         let taint = |dice: &mut Dice, key: &str| {
             let effect = dice.pick(&["NoSchedule", "NoSchedule", "NoExecute", "PreferNoSchedule"]);
-            dice.chance(18).then(|| json!({"key": key, "value": dice.pick(&["", "x", "y"]), "effect": effect}))
+            dice.chance(18)
+                .then(|| json!({"key": key, "value": dice.pick(&["", "x", "y"]), "effect": effect}))
         };
+        let taints: Vec<_> = ["t1", "t2"].into_iter().filter_map(|key| taint(dice, key)).collect();
         let room = json!({
             "cpu": dice.pick(&["2", "3500m", "6"]), "memory": dice.pick(&["3Gi", "6G", "12Gi"]),
             "pods": dice.pick(&["5", "30", "30", "30"]), "ephemeral-storage": dice.pick(&["2Gi", "10Gi"]),
@@ -75,7 +86,7 @@ pub(super) fn nodes(dice: &mut Dice) -> Vec<Value> {
         });
         all.push(object("v1", "Node", &name, &json!({
             "metadata": {"labels": labels},
-            "spec": {"unschedulable": dice.chance(12), "taints": Vec::from_iter([taint(dice, "t1"), taint(dice, "t2")].into_iter().flatten())},
+            "spec": {"unschedulable": dice.chance(6) || name == "n0", "taints": taints},
             "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
         })));
         let limit = dice.maybe(75, |dice| json!({"count": dice.below(4)}));
@@ -94,8 +105,12 @@ pub(super) fn nodes(dice: &mut Dice) -> Vec<Value> {
 
 fn volume(dice: &mut Dice, name: &str, rest: &Value) -> Value {
     let term = |dice: &mut Dice| match dice.below(3) {
-        0 => json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [dice.pick(&ZONES)]}]}),
-        _ => json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node_name(dice), node_name(dice)]}]}),
+        0 => {
+            json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [dice.pick(&ZONES)]}]})
+        }
+        _ => {
+            json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node_name(dice), node_name(dice)]}]})
+        }
     };
     let base = json!({"spec": {
         "capacity": {"storage": dice.pick(&["2Gi", "5Gi", "10Gi"])},
@@ -126,22 +141,47 @@ pub(super) fn volumes(dice: &mut Dice) -> Vec<Value> {
         });
         all.push(volume(dice, &format!("free{index}"), &rest));
     }
-    for (namespace, index) in NAMESPACES.into_iter().flat_map(|it| (0..CLAIMS).map(move |index| (it, index))) {
+    for (namespace, index) in
+        NAMESPACES.into_iter().flat_map(|it| (0..CLAIMS).map(move |index| (it, index)))
+    {
         let (name, volume_name) = (format!("c{index}"), format!("{namespace}{index}"));
         let mut claim = json!({"metadata": {"namespace": namespace}});
         if index % 2 == 1 {
-            claim["spec"] = claim_spec(dice, &["local", "local", "local", "dynamic", "zonal", "metered", "metered", "immediate", "absent"]);
+            claim["spec"] = claim_spec(
+                dice,
+                &[
+                    "local",
+                    "local",
+                    "local",
+                    "dynamic",
+                    "zonal",
+                    "metered",
+                    "metered",
+                    "immediate",
+                    "absent",
+                ],
+            );
             if claim["spec"]["storageClassName"] == "dynamic" && dice.chance(30) {
-                claim["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": node_name(dice)});
+                claim["metadata"]["annotations"] =
+                    json!({"volume.kubernetes.io/selected-node": node_name(dice)});
             }
         } else {
             let modes = dice.yaml(&["[ReadWriteOnce]", "[ReadWriteOnce]", "[ReadWriteOncePod]"]);
             let labels = dice.yaml(&[
-                "{}", "{}", "{topology.kubernetes.io/zone: a}", "{topology.kubernetes.io/zone: b__c}",
-                "{failure-domain.beta.kubernetes.io/zone: b}", "{topology.kubernetes.io/region: r1}",
+                "{}",
+                "{}",
+                "{topology.kubernetes.io/zone: a}",
+                "{topology.kubernetes.io/zone: b__c}",
+                "{failure-domain.beta.kubernetes.io/zone: b}",
+                "{topology.kubernetes.io/region: r1}",
             ]);
-            let spec = json!({"accessModes": modes, "claimRef": {"namespace": namespace, "name": name}});
-            all.push(volume(dice, &volume_name, &json!({"metadata": {"labels": labels}, "spec": spec})));
+            let spec =
+                json!({"accessModes": modes, "claimRef": {"namespace": namespace, "name": name}});
+            all.push(volume(
+                dice,
+                &volume_name,
+                &json!({"metadata": {"labels": labels}, "spec": spec}),
+            ));
             claim["spec"] = json!({"accessModes": modes, "storageClassName": "", "volumeName": volume_name, "resources": {"requests": {"storage": "1Gi"}}});
             if dice.chance(25) {
                 let spec = json!({"attacher": "disk.example.com", "nodeName": node_name(dice), "source": {"persistentVolumeName": volume_name}});

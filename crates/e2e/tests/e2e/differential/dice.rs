@@ -1,6 +1,9 @@
 //! Seeded choices.
 
-use proptest::{prelude::Rng, test_runner::{RngAlgorithm, TestRng}};
+use proptest::{
+    prelude::Rng,
+    test_runner::{RngAlgorithm, TestRng},
+};
 use serde_json::Value;
 
 use crate::world::yaml;

@@ -16,7 +16,7 @@ use crate::world::{World, items};
 const CANDIDATES: usize = 600;
 const RESIDENTS: usize = 56;
 
-/// All but NodeName, which no scheduler ever gets to apply: it is not given pods that have one.
+/// All but `NodeName`, which no scheduler ever gets to apply: it is not given pods that have one.
 const FILTERS: [&str; 12] = [
     "SchedulingGates",
     "NodeUnschedulable",
@@ -38,17 +38,22 @@ fn list(objects: &[Value]) -> String {
 
 /// Builds a cluster, and gives the manifests of the pods that are to be judged.
 fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
-    let create = |objects: &[Value]| world.kubectl_command("create --validate=false -f -").feed(&list(objects)).unwrap();
+    let create = |objects: &[Value]| {
+        world.kubectl_command("create --validate=false -f -").feed(&list(objects)).unwrap()
+    };
     create(&[cluster::fixtures(), cluster::nodes(dice), cluster::volumes(dice)].concat());
     for namespace in cluster::NAMESPACES {
         world.until(&format!("serviceaccount -n {namespace} default"), |_| true);
     }
-    let residents: Vec<_> = (0..RESIDENTS).map(|index| pods::resident(dice, &format!("r{index}"))).collect();
-    let candidates: Vec<_> = (0..CANDIDATES).map(|index| pods::candidate(dice, &format!("p{index}"))).collect();
+    let residents: Vec<_> =
+        (0..RESIDENTS).map(|index| pods::resident(dice, &format!("r{index}"))).collect();
+    let candidates: Vec<_> =
+        (0..CANDIDATES).map(|index| pods::candidate(dice, &format!("p{index}"))).collect();
     create(&[&residents[..], &candidates].concat());
 
     for pod in &residents {
-        let target = format!("pod -n {} {}", pod["metadata"]["namespace"], pod["metadata"]["name"]).replace('"', "");
+        let target = format!("pod -n {} {}", pod["metadata"]["namespace"], pod["metadata"]["name"])
+            .replace('"', "");
         let resizing = |reason: &str| {
             let held = json!({"name": "app0", "image": "none", "imageID": "", "ready": true, "restartCount": 0, "resources": {"requests": {"cpu": "900m"}}});
             json!({"conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}], "containerStatuses": [held]})
@@ -64,13 +69,22 @@ fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
             5 => resizing("Infeasible"),
             _ => continue,
         };
-        world.run(&format!("patch {target} --subresource status --type merge -p {}", json!({"status": status})));
+        world.run(&format!(
+            "patch {target} --subresource status --type merge -p {}",
+            json!({"status": status})
+        ));
     }
 
-    let volumes = residents.iter().chain(&candidates).flat_map(|pod| items(&pod["spec"]["volumes"]));
-    let claims = volumes.filter(|it| !it["ephemeral"].is_null()).count() + cluster::NAMESPACES.len() * cluster::CLAIMS as usize;
-    let is_settled = |claim: &Value| claim["spec"]["volumeName"].is_null() || claim["status"]["phase"] == "Bound";
-    world.until("pvc -A", |all| items(&all["items"]).len() == claims && items(&all["items"]).iter().all(is_settled));
+    let volumes =
+        residents.iter().chain(&candidates).flat_map(|pod| items(&pod["spec"]["volumes"]));
+    let claims = volumes.filter(|it| !it["ephemeral"].is_null()).count()
+        + cluster::NAMESPACES.len() * cluster::CLAIMS as usize;
+    let is_settled = |claim: &Value| {
+        claim["spec"]["volumeName"].is_null() || claim["status"]["phase"] == "Bound"
+    };
+    world.until("pvc -A", |all| {
+        items(&all["items"]).len() == claims && items(&all["items"]).iter().all(is_settled)
+    });
     candidates
 }
 
@@ -78,13 +92,21 @@ fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
 fn assert_agrees(world: &World, args: &str, oracle: &Verdicts) -> Vec<Value> {
     let printed = world.berth(&format!("explain -o json {args}"));
     assert_eq!(printed.code, Some(1), "{}", printed.stderr);
-    let results = items(&serde_json::from_str::<Value>(&printed.stdout).unwrap()["results"]).to_vec();
+    let results =
+        items(&serde_json::from_str::<Value>(&printed.stdout).unwrap()["results"]).to_vec();
     assert_eq!(results.len(), CANDIDATES);
     for result in &results {
-        let (namespace, name) = (result["namespace"].as_str().unwrap(), result["name"].as_str().unwrap());
-        let feasible: BTreeSet<String> = serde_json::from_value(result["feasibleNodes"].clone()).unwrap();
+        let (namespace, name) =
+            (result["namespace"].as_str().unwrap(), result["name"].as_str().unwrap());
+        let feasible: BTreeSet<String> =
+            serde_json::from_value(result["feasibleNodes"].clone()).unwrap();
         let spec = || world.get(&format!("pod -n {namespace} {name}")).unwrap()["spec"].take();
-        assert_eq!(feasible, oracle[name], "explain {args} (left) and the scheduler differ on {}\n{result}", spec());
+        assert_eq!(
+            feasible,
+            oracle[name],
+            "explain {args} (left) and the scheduler differ on {}\n{result}",
+            spec()
+        );
     }
     results
 }
@@ -97,10 +119,16 @@ fn agrees_with_the_scheduler(seed: u8) {
 
     // A filter decides when it alone keeps a pod off a node.
     let nodes = results.iter().flat_map(|it| items(&it["nodes"]));
-    let plugins = nodes.map(|node| items(&node["reasons"]).iter().filter_map(|it| it["plugin"].as_str()).collect::<BTreeSet<_>>());
+    let plugins = nodes.map(|node| {
+        items(&node["reasons"])
+            .iter()
+            .filter_map(|it| it["plugin"].as_str())
+            .collect::<BTreeSet<_>>()
+    });
     let deciding: BTreeSet<_> = plugins.filter(|it| it.len() == 1).flatten().collect();
     assert_eq!(deciding, FILTERS.into());
-    let partly = oracle.values().filter(|it| (1..cluster::NODES as usize).contains(&it.len())).count();
+    let partly =
+        oracle.values().filter(|it| (1..cluster::NODES as usize).contains(&it.len())).count();
     assert!(partly > CANDIDATES / 2, "only {partly} pods fit some nodes and not others");
 
     let saved = |name: &str, text: &str| {
@@ -123,6 +151,7 @@ fn agrees_with_the_scheduler(seed: u8) {
 
 #[test]
 fn explain_agrees_with_the_scheduler_on_2400_random_pods() {
-    let seeds = std::env::var("BERTH_TEST_SEED").map_or(0..=3, |it| it.parse().unwrap()..=it.parse().unwrap());
+    let seeds = std::env::var("BERTH_TEST_SEED")
+        .map_or(0..=3, |it| it.parse().unwrap()..=it.parse().unwrap());
     seeds.for_each(agrees_with_the_scheduler);
 }

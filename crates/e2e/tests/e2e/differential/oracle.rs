@@ -49,13 +49,22 @@ pub(super) fn consult(world: &World) -> Verdicts {
         }
     });
     let mut scheduler = Command::new(locate(Program::Scheduler).unwrap());
-    let mut scheduler = world.spawn("oracle", scheduler.arg("--secure-port=0").arg("--config").arg(file)).unwrap();
+    let mut scheduler =
+        world.spawn("oracle", scheduler.arg("--secure-port=0").arg("--config").arg(file)).unwrap();
 
     // A pod that passes on no node never reaches the extender, but it too gets this condition.
     let tried = eventually("the scheduler to try every pod", || {
-        let pods = world.list(&format!("pods -A --field-selector spec.schedulerName={SCHEDULER}"))?;
-        let is_tried = |pod: &Value| items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "PodScheduled");
-        ensure!(pods.iter().all(is_tried), "{} of {}", pods.iter().filter(|it| is_tried(it)).count(), pods.len());
+        let pods =
+            world.list(&format!("pods -A --field-selector spec.schedulerName={SCHEDULER}"))?;
+        let is_tried = |pod: &Value| {
+            items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "PodScheduled")
+        };
+        ensure!(
+            pods.iter().all(is_tried),
+            "{} of {}",
+            pods.iter().filter(|it| is_tried(it)).count(),
+            pods.len()
+        );
         Ok(pods)
     });
     scheduler.kill().unwrap();
@@ -75,12 +84,20 @@ fn serve(mut connection: &TcpStream, record: &Mutex<Verdicts>) -> Result<()> {
             if line.is_empty() {
                 break;
             }
-            length = line.strip_prefix("content-length: ").and_then(|it| it.parse().ok()).or(length);
+            length =
+                line.strip_prefix("content-length: ").and_then(|it| it.parse().ok()).or(length);
         }
-        let call: Value = serde_json::from_reader(reader.by_ref().take(length.context("the connection closed")?))?;
+        let call: Value = serde_json::from_reader(
+            reader.by_ref().take(length.context("the connection closed")?),
+        )?;
         let name = call["Pod"]["metadata"]["name"].as_str().context("a call names no pod")?;
-        record.lock().unwrap().insert(name.to_owned(), serde_json::from_value(call["NodeNames"].clone())?);
+        record
+            .lock()
+            .unwrap()
+            .insert(name.to_owned(), serde_json::from_value(call["NodeNames"].clone())?);
         let none = r#"{"NodeNames":[]}"#;
-        connection.write_all(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{none}", none.len()).as_bytes())?;
+        connection.write_all(
+            format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{none}", none.len()).as_bytes(),
+        )?;
     }
 }

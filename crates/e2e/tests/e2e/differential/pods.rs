@@ -15,7 +15,8 @@ pub(super) fn resident(dice: &mut Dice, name: &str) -> Value {
     let mut pod = base(dice, name, 25);
     pod["spec"]["nodeName"] = node_name(dice).into();
     pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
-    pod["spec"]["affinity"] = dice.maybe(12, |dice| json!({"podAntiAffinity": required(json!([pod_term(dice, false)]))}));
+    pod["spec"]["affinity"] =
+        dice.maybe(12, |dice| json!({"podAntiAffinity": required(json!([pod_term(dice, false)]))}));
     pod
 }
 
@@ -27,7 +28,8 @@ pub(super) fn candidate(dice: &mut Dice, name: &str) -> Value {
     spec["schedulingGates"] = dice.maybe(1, |_| json!([{"name": "example.com/wait"}]));
     spec["runtimeClassName"] = dice.maybe(8, |_| "heavy".into());
     spec["tolerations"] = dice.maybe(60, |dice| dice.some(3, toleration));
-    spec["nodeSelector"] = dice.maybe(15, |dice| dice.yaml(&["{disk: ssd}", "{disk: ''}", "{disk: hdd, os: linux}"]));
+    spec["nodeSelector"] =
+        dice.maybe(15, |dice| dice.yaml(&["{disk: ssd}", "{disk: ''}", "{disk: hdd, os: linux}"]));
     let terms = |dice: &mut Dice| required(dice.some(2, |dice| pod_term(dice, true)));
     spec["affinity"] = json!({
         "nodeAffinity": dice.maybe(25, |dice| required(json!({"nodeSelectorTerms": dice.some(3, node_term)}))),
@@ -35,7 +37,8 @@ pub(super) fn candidate(dice: &mut Dice, name: &str) -> Value {
         "podAntiAffinity": dice.maybe(18, terms),
     });
     if dice.chance(35) {
-        let keys = dice.pick(&[&TOPOLOGIES[..1], &TOPOLOGIES[..2], &TOPOLOGIES[1..2], &TOPOLOGIES[2..]]);
+        let keys =
+            dice.pick(&[&TOPOLOGIES[..1], &TOPOLOGIES[..2], &TOPOLOGIES[1..2], &TOPOLOGIES[2..]]);
         spec["topologySpreadConstraints"] = keys.iter().map(|key| spread(dice, key)).collect();
     }
     pod
@@ -57,7 +60,7 @@ fn base(dice: &mut Dice, name: &str, heaviness: u32) -> Value {
         let container = |dice: &mut Dice, index: u32| {
             let port = |dice: &mut Dice| {
                 // Two containers of a pod may not hold one port.
-                let number = 8000 + index + if kind == "init" { 1 } else { 0 };
+                let number = 8000 + index + u32::from(kind == "init");
                 json!([{
                     "containerPort": number, "hostPort": if on_host { Value::Null } else { number.into() },
                     "protocol": dice.yaml(&["null", "TCP", "UDP"]), "hostIP": dice.yaml(&["null", "0.0.0.0", "127.0.0.2", "127.0.0.3"]),
@@ -81,7 +84,11 @@ fn base(dice: &mut Dice, name: &str, heaviness: u32) -> Value {
     if dice.chance(heaviness / 6) {
         spec["initContainers"].take();
         spec["containers"] = json!([{"name": "app0", "image": "none", "resources": dice.maybe(50, |_| json!({"requests": {"cpu": "100m"}}))}]);
-        spec["resources"] = dice.yaml(&["{requests: {cpu: 2500m}}", "{requests: {memory: 4Gi}}", "{limits: {cpu: 3, memory: 5Gi}}"]);
+        spec["resources"] = dice.yaml(&[
+            "{requests: {cpu: 2500m}}",
+            "{requests: {memory: 4Gi}}",
+            "{limits: {cpu: 3, memory: 5Gi}}",
+        ]);
     }
     let metadata = json!({"name": name, "namespace": dice.pick(&NAMESPACES), "labels": labels});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
@@ -104,14 +111,20 @@ fn resources(dice: &mut Dice) -> Value {
 fn volume(dice: &mut Dice, index: u32) -> Value {
     let read_only = dice.chance(50);
     let mut volume = match dice.below(12) {
-        0 => json!({"iscsi": {"targetPortal": "127.0.0.1", "iqn": "iqn.2001-04.com.example:one", "lun": 0, "readOnly": read_only}}),
+        0 => {
+            json!({"iscsi": {"targetPortal": "127.0.0.1", "iqn": "iqn.2001-04.com.example:one", "lun": 0, "readOnly": read_only}})
+        }
         1 => {
             let monitors = dice.yaml(&["[127.0.0.1]", "[127.0.0.1, 127.0.0.2]", "[127.0.0.3]"]);
             json!({"rbd": {"monitors": monitors, "image": "one", "readOnly": read_only}})
         }
-        2 => json!({"ephemeral": {"volumeClaimTemplate": {"spec": claim_spec(dice, &["local", "dynamic", "zonal", "metered"])}}}),
+        2 => {
+            json!({"ephemeral": {"volumeClaimTemplate": {"spec": claim_spec(dice, &["local", "dynamic", "zonal", "metered"])}}})
+        }
         // The last of these names does not exist.
-        _ => json!({"persistentVolumeClaim": {"claimName": format!("c{}", dice.below(CLAIMS + 1))}}),
+        _ => {
+            json!({"persistentVolumeClaim": {"claimName": format!("c{}", dice.below(CLAIMS + 1))}})
+        }
     };
     volume["name"] = format!("v{index}").into();
     volume

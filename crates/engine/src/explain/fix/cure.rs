@@ -1,5 +1,8 @@
 //! For each reason, the steps that might remove it, the least drastic first.
 
+use std::cmp::Reverse;
+
+use berth_api::pool::CONTROL_PLANE_ROLES;
 use k8s_openapi::{
     api::core::v1::{Toleration, TopologySpreadConstraint, WeightedPodAffinityTerm},
     apimachinery::pkg::api::resource::Quantity,
@@ -9,7 +12,7 @@ use crate::{
     explain::near_miss::NearMisses,
     node::{self, Mark},
     node_terms::Term,
-    pod::{Affinity, PodAffinity},
+    pod::{Affinity, PodAffinity, Resources},
     quantity::Amount,
     scheduler::{Reason, Rule},
     selector::{Requirement, Test},
@@ -178,7 +181,7 @@ impl Case<'_> {
         // A label that the node has, or that Kubernetes sets, says something true about it.
         let is_free = self.node.value(&wanted.key).is_none()
             && (!wanted.key.contains("kubernetes.io/") || wanted.key.starts_with("node-role."))
-            && !berth_api::pool::CONTROL_PLANE_ROLES.contains(&&*wanted.key);
+            && !CONTROL_PLANE_ROLES.contains(&&*wanted.key);
         let add = some_value(wanted).filter(|_| is_free).map(|value| {
             let label = Mark { key: wanted.key.clone(), effect: None, value };
             self.on_node(
@@ -198,10 +201,11 @@ impl Case<'_> {
             _ if ["memory", "ephemeral-storage"].contains(&resource.name()) => 1 << 20,
             _ => return None,
         };
-        let set = |draft: &mut Draft, at: usize, units: i64| {
+        let set = |draft: &mut Draft, at: &Option<String>, units: i64| {
             let requests = draft
                 .all_resources_mut()
-                .nth(at)?
+                .find(|(name, _)| *name == at)?
+                .1
                 .get_or_insert_default()
                 .requests
                 .get_or_insert_default();
@@ -210,23 +214,26 @@ impl Case<'_> {
         };
         // The pod's requests may be defaults that its template does not show.
         let mut real = self.pod.spec.written.clone();
-        let asked = |it: &mut Option<crate::pod::Resources>| {
+        let asked = |it: &mut Option<Resources>| {
             let amount: Amount =
                 it.as_ref()?.requests.as_ref()?.get(resource.name())?.0.parse().ok()?;
             Some(resource.units(amount))
         };
-        let all: Vec<_> = real.all_resources_mut().map(asked).collect();
-        let lowered = all.into_iter().enumerate().filter_map(|(at, asked)| {
+        let all: Vec<_> =
+            real.all_resources_mut().map(|(name, it)| (name.clone(), asked(it))).collect();
+        let lowered = all.into_iter().filter_map(|(at, asked)| {
             let (asked, mut trial) = (asked?, real.clone());
             let units = asked.saturating_sub(wanted.saturating_sub(free)) / unit * unit;
+            // A container that a webhook adds is not the user's to change.
+            set(&mut self.draft.clone(), &at, units)?;
             // A request that is cut to a sliver would be a lie, and no fix.
-            set(&mut trial, at, units).filter(|()| units > 0 && units >= asked / 4)?;
-            Some((trial.requests().get(resource).max(free), std::cmp::Reverse(asked), at, units))
+            set(&mut trial, &at, units).filter(|()| units > 0 && units >= asked / 4)?;
+            Some((trial.requests().get(resource).max(free), Reverse(asked), at, units))
         });
-        let (_, std::cmp::Reverse(asked), at, units) = lowered.min()?;
+        let (_, Reverse(asked), at, units) = lowered.min()?;
         let [from, to] = [asked, units].map(|it| resource.quantity(it));
         self.edit(&format!("lower the {resource} request from {from} to {to}"), |draft| {
-            set(draft, at, units)
+            set(draft, &at, units)
         })
     }
 

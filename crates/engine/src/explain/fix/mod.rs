@@ -87,7 +87,7 @@ pub(super) fn search(
         }
         attempts.sort_by_key(|it| it.says.len());
         for fix in attempts.iter().flat_map(|attempt| search.prove(attempt)) {
-            horizon = horizon.min(cause.distance + 1);
+            horizon = horizon.min(cause.distance + 2);
             if fixes.len() < MOST_FIXES && !fixes.contains(&fix) {
                 fixes.push(fix);
             }

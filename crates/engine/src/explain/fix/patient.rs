@@ -16,7 +16,7 @@ use crate::{
     replacement::daemon_node,
     scheduler::{State, Trial},
     shell::{word, yaml},
-    snapshot::{Draft, Id, Kind, Pod, Snapshot, Workload},
+    snapshot::{Draft, Id, Kind, Pod, Rollout, Snapshot, Workload},
 };
 
 pub(in crate::explain) struct Patient<'a> {
@@ -63,6 +63,12 @@ impl<'a> Patient<'a> {
             }
             _ => {
                 let template = edited.unwrap_or(&self.template);
+                let stored = self.stored.filter(|_| self.workload.is_some());
+                // Gates in the template are the user's to remove, and others would be added again.
+                let given =
+                    stored.map(|it| it.spec.written.without_gates_of(&self.template.spec.written));
+                let whole = given.and_then(|it| template.spec.written.with_additions_of(&it));
+                let template = &whole.map_or_else(|| template.clone(), |it| template.with_spec(it));
                 admitter
                     .create(template, state.node_of(template).map(|it| &*it.node))
                     .ok()
@@ -110,8 +116,13 @@ impl<'a> Patient<'a> {
 
     /// Starting again, for a pod that is older than its template or its profiles.
     pub(super) fn restart(&self, state: &State, admitter: &Admitter) -> Option<Fix> {
-        let stored = self.stored.filter(|_| !admitter.is_uninstalled())?;
+        let stored = self.stored?;
         let (new, _) = admitter.create(&state.snapshot.successor(stored), None).ok()?;
+        // Any other difference may be the work of a webhook, which would do the same again.
+        let is_behind_profiles = !admitter.is_uninstalled() && !new.stamp().eq(stored.stamp());
+        let is_behind_template = self.workload.is_some_and(|it| it.id.kind != Kind::Deployment)
+            && admitter.other_webhooks().next().is_none();
+        (is_behind_profiles || is_behind_template).then_some(())?;
         let fit = Some(self.count_feasible(&new, state)).filter(|it| *it > 0)?;
         let (summary, commands) = match stored.owner {
             Some(_) => (
@@ -157,7 +168,7 @@ impl<'a> Patient<'a> {
             Some(it) => {
                 !it.is_proposed
                     && id.kind != Kind::Job
-                    && (it.updates || id.kind != Kind::Deployment)
+                    && (it.rollout != Rollout::Never || id.kind != Kind::Deployment)
             }
             None => self.can_change_in_place(draft),
         };
@@ -170,8 +181,9 @@ impl<'a> Patient<'a> {
                 word(&id.namespace)
             ));
             // A StatefulSet waits for its Pending pod before it would replace it.
-            let replaces_it =
-                self.workload.is_none_or(|it| it.updates && id.kind != Kind::StatefulSet);
+            let replaces_it = self
+                .workload
+                .is_none_or(|it| it.rollout != Rollout::Never && id.kind != Kind::StatefulSet);
             fix.commands.extend(self.delete().filter(|_| !replaces_it));
         } else {
             fix.edit = Some(yaml(&patch));
@@ -207,8 +219,10 @@ impl<'a> Patient<'a> {
         let fit = Some(self.count_feasible(&new, state)).filter(|it| *it > 0)?;
 
         let manifest = json!({"apiVersion": API_VERSION, "kind": "PlacementProfile", "metadata": {"name": name}, "spec": spec});
-        let mut commands =
-            vec![format!("echo {} | kubectl apply -f -", word(&format!("\n{}", yaml(&manifest))))];
+        let mut commands = vec![format!(
+            "echo {} | kubectl apply -f -",
+            word(&format!("\n{}\n", yaml(&manifest)))
+        )];
         let is_repaired = |pod: &Pod| {
             assess(&pod.projection(), &after.profiles(pod), after.context(pod.binding()), true)
                 .repaired

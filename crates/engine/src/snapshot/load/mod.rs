@@ -14,7 +14,7 @@ use serde::{
 use serde_json::{Deserializer, Error};
 
 use self::outline::Text;
-use super::{Coverage, Id, Kind, Origin, Snapshot, Workload, storage::ClaimState};
+use super::{Coverage, Id, Kind, Origin, Rollout, Snapshot, Workload, storage::ClaimState};
 use crate::longhorn;
 
 /// Why an object could not be read.
@@ -70,6 +70,8 @@ pub struct Loader {
     pods: pods::Pods,
     /// How many pods there were when they were last put in order.
     sorted: usize,
+    /// Whether it has been told how many of the pods it has.
+    knows_scope: bool,
 }
 
 impl Loader {
@@ -128,8 +130,9 @@ impl Loader {
                     template,
                     replicas: 1,
                     first_ordinal: 0,
-                    rolls: false,
-                    updates: false,
+                    rollout: Rollout::Never,
+                    injected: None,
+
                     failure: None,
                     is_proposed: true,
                 })
@@ -161,11 +164,17 @@ impl Loader {
 
     /// Records how much of a kind was read. Otherwise one object is taken to mean all of them.
     pub fn cover(&mut self, kind: Kind, coverage: Coverage) {
+        self.knows_scope |= kind == Kind::Pod;
         let known = self.snapshot.coverage.entry(kind).or_insert(Coverage::Whole);
         // Reading more of a kind does not fill what was missing before.
         if *known == Coverage::Whole {
             *known = coverage;
         }
+    }
+
+    /// Records that the objects have been through a [`Redactor`](super::Redactor).
+    pub fn mark_redacted(&mut self) {
+        self.snapshot.is_redacted = true;
     }
 
     /// What has been read so far.
@@ -185,6 +194,16 @@ impl Loader {
     pub fn finish(mut self) -> Snapshot {
         self.snapshot();
         let mut snapshot = self.snapshot;
+        if let [first, .., last] | [first @ last] = &snapshot.pods[..]
+            && first.namespace == last.namespace
+            && !self.knows_scope
+        {
+            let why = format!(
+                "the snapshot has pods of namespace {} alone, as if made without -A",
+                first.namespace
+            );
+            snapshot.coverage.insert(Kind::Pod, Coverage::Partial(why));
+        }
         let mut pods = std::mem::take(&mut snapshot.pods);
         for pod in pods.iter_mut().filter(|pod| pod.origin == Origin::Unknown) {
             let origin = match snapshot.owner_of(pod) {
@@ -194,7 +213,9 @@ impl Loader {
             };
             Arc::make_mut(pod).origin = origin;
         }
-        Snapshot { pods, ..snapshot }
+        snapshot.pods = pods;
+        snapshot.learn_injections();
+        snapshot
     }
 }
 

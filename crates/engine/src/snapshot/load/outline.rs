@@ -76,6 +76,7 @@ outlines! {
         tolerations: Raw<'a>,
         node_selector: Raw<'a>,
         topology_spread_constraints: Raw<'a>,
+        restart_policy: Raw<'a>,
         scheduler_name: Raw<'a>,
         scheduling_gates: Raw<'a>,
         priority_class_name: Raw<'a>,

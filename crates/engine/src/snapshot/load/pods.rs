@@ -70,7 +70,14 @@ impl Pods {
     ) -> Result<Option<Arc<Owner>>, Error> {
         self.owners.get(&references, |json| {
             let all: Option<Vec<OwnerReference>> = serde_json::from_slice(json)?;
-            let first = all.into_iter().flatten().min_by_key(|it| it.controller != Some(true));
+            // A ConfigMap or a pod may own a pod for the sake of garbage collection, but creates none.
+            let could_create =
+                |it: &OwnerReference| it.controller == Some(true) || it.api_version != "v1";
+            let first = all
+                .into_iter()
+                .flatten()
+                .filter(could_create)
+                .min_by_key(|it| it.controller != Some(true));
             Ok(first.map(|it| {
                 Arc::new(Owner { api_version: it.api_version, kind: it.kind, name: it.name })
             }))

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::{
+    api::core::v1::PersistentVolumeClaim, apimachinery::pkg::util::intstr::IntOrString,
+};
 use serde::Deserialize;
 use serde_json::Error;
 
@@ -11,7 +13,7 @@ use super::{
     pods::Pods,
 };
 use crate::snapshot::{
-    Id, Kind, Owner, Workload,
+    Id, Kind, Owner, Rollout, Workload,
     storage::{Claim, Volume},
 };
 
@@ -51,9 +53,23 @@ struct Strategy {
     rolling_update: Option<Rolling>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Rolling {
     partition: Option<usize>,
+    max_unavailable: Option<IntOrString>,
+}
+
+impl Rolling {
+    /// Whether `maxUnavailable`, which is rounded down, comes to no pod at all.
+    fn spares_all(&self, replicas: usize) -> bool {
+        let percent = match &self.max_unavailable {
+            Some(IntOrString::Int(pods)) => return *pods == 0,
+            Some(IntOrString::String(text)) => text.trim_end_matches('%').parse().unwrap_or(0),
+            None => 25,
+        };
+        replicas.saturating_mul(percent) < 100
+    }
 }
 
 #[derive(Deserialize)]
@@ -85,10 +101,11 @@ impl Wire<'_> {
         }
 
         let strategy = spec.strategy.unwrap_or_default();
+        let rolling = strategy.rolling_update.unwrap_or_default();
         let updates = matches!(kind, Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet)
             && spec.paused != Some(true)
             && strategy.kind.as_deref() != Some("OnDelete")
-            && strategy.rolling_update.and_then(|it| it.partition).unwrap_or(0) == 0;
+            && rolling.partition.unwrap_or(0) == 0;
         let failure = status.holds("ReplicaFailure").and_then(|it| it.message);
         let wanted = spec.replicas.unwrap_or(1).min(spec.completions.unwrap_or(usize::MAX));
         Ok(Workload {
@@ -98,8 +115,13 @@ impl Wire<'_> {
             template,
             replicas: if is_over { 0 } else { wanted },
             first_ordinal: spec.ordinals.and_then(|it| it.start).unwrap_or(0),
-            rolls: updates && strategy.kind.as_deref() != Some("Recreate"),
-            updates,
+            rollout: match strategy.kind.as_deref() {
+                _ if !updates => Rollout::Never,
+                Some("Recreate") => Rollout::Recreate,
+                _ if kind == Kind::Deployment && rolling.spares_all(wanted) => Rollout::Surging,
+                _ => Rollout::Rolling,
+            },
+            injected: None,
             failure: failure.map(|it| serde_json::from_str(it.get())).transpose()?,
             is_proposed: false,
         })

@@ -1,0 +1,233 @@
+//! The output of `explain`, `plan` and `audit`, from snapshots.
+
+#![cfg(test)]
+
+use std::{fmt::Write, fs, process::Command};
+
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+
+/// Also a snapshot of version 1, which every later release must go on reading.
+const CLUSTER: &str = include_str!("cluster.yaml");
+
+const MANIFEST: &str = "\
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: batch}
+spec:
+  replicas: 4
+  template:
+    spec:
+      containers: [{name: batch, resources: {limits: {cpu: 1}}}]
+";
+
+/// Runs `berth` on a snapshot, beside `app.yaml`. Gives all that it prints, and its exit status.
+fn run(args: &str, snapshot: &[u8], manifest: &str, environment: &[(&str, &str)]) -> (String, i32) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("cluster"), snapshot).unwrap();
+    fs::write(folder.path().join("app.yaml"), manifest).unwrap();
+    let mut berth = Command::new(env!("CARGO_BIN_EXE_berth"));
+    berth.args(args.split(' ')).args(["--snapshot", "cluster"]).current_dir(&folder);
+    let output = berth.env_clear().envs(environment.iter().copied()).output().unwrap();
+    (
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        output.status.code().unwrap(),
+    )
+}
+
+/// What a person sees. It must fit 80 columns, and colour must add nothing but colour.
+fn screen(args: &str, snapshot: &str, manifest: &str) -> String {
+    let (plain, code) = run(args, snapshot.as_bytes(), manifest, &[]);
+    let (coloured, _) = run(args, snapshot.as_bytes(), manifest, &[("CLICOLOR_FORCE", "1")]);
+    assert_ne!(coloured, plain);
+    assert_eq!(anstream::adapter::strip_str(&coloured).to_string(), plain);
+    // A value that is to be copied stays whole.
+    let could_wrap = |line: &&str| line.trim().contains(' ');
+    assert_eq!(plain.lines().filter(could_wrap).find(|line| line.chars().count() > 80), None);
+    format!("$ berth {args}\n{plain}[exit status {code}]\n")
+}
+
+fn show(args: &str) -> String {
+    screen(args, CLUSTER, MANIFEST)
+}
+
+fn report(args: &str, snapshot: &[u8]) -> Value {
+    let (printed, _) = run(&format!("{args} -o json"), snapshot, MANIFEST, &[]);
+    serde_json::from_str(&printed).unwrap_or_else(|_| panic!("{printed}"))
+}
+
+fn objects() -> Vec<Value> {
+    let documents = berth_manifests::parse("cluster", CLUSTER).unwrap();
+    documents[0].value()["items"].as_array().unwrap().clone()
+}
+
+fn list(items: &[Value]) -> String {
+    // As kubectl writes it, with the kind after the items.
+    format!("{:#}", json!({"apiVersion": "v1", "items": items, "kind": "List"}))
+}
+
+#[test]
+fn a_pending_function() {
+    assert_snapshot!(show("explain pod/resize-x7k2p -n openfaas-fn"));
+}
+
+#[test]
+fn pods_that_have_a_node() {
+    let pods = ["transcode-9fq4d", "instance-manager-1", "longhorn-manager-m2v8c", "done"];
+    assert_snapshot!(pods.map(|name| show(&format!("explain pod {name} -A"))).join("\n"));
+}
+
+#[test]
+fn a_daemon_set() {
+    assert_snapshot!(show("explain ds/longhorn-manager -n longhorn-system"));
+}
+
+#[test]
+fn manifests_that_are_yet_to_be_applied() {
+    let slip = MANIFEST
+        .replace("      containers", "      nodeSelector: {pool: function}\n      containers");
+    let both = [
+        MANIFEST.replace('4', "2"),
+        MANIFEST.replace('4', "2").replace("{name: batch}", "{name: second}"),
+    ]
+    .join("---\n");
+    assert_snapshot!(
+        [MANIFEST, &slip, &both]
+            .map(|it| screen("explain -f app.yaml -n shop", CLUSTER, it))
+            .join("\n")
+    );
+}
+
+#[test]
+fn plans() {
+    let changes = [
+        "--taint repair:NoExecute --node worker-1",
+        "--drain --node worker-1,fn-1",
+        "--label pool- -l pool",
+        "--delete pool/functions",
+    ];
+    assert_snapshot!(changes.map(|change| show(&format!("plan {change}"))).join("\n"));
+}
+
+#[test]
+fn an_audit() {
+    assert_snapshot!(show("audit"));
+}
+
+#[test]
+fn five_thousand_nodes_fit_one_screen() {
+    let node = |index: u32| {
+        let taints = json!([{"key": format!("team-{}", index % 40), "effect": "NoSchedule"}]);
+        let room = json!({"cpu": format!("{}m", 500 + index % 400), "pods": "110"});
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("node-{index:04}")},
+               "spec": {"taints": (index % 2 == 1).then_some(taints)}, "status": {"allocatable": room}})
+    };
+    let text =
+        screen("explain -f app.yaml", &list(&(0..5000).map(node).collect::<Vec<_>>()), MANIFEST);
+    assert!(text.lines().count() <= 50, "{text}");
+    assert_snapshot!(text);
+}
+
+#[test]
+fn json_has_the_keys_of_the_contract() {
+    for (args, member, keys) in [
+        ("explain pod/resize-x7k2p -A", "results", "kind namespace name feasibleNodes nodes fixes"),
+        ("plan --drain --node worker-1", "effects", "type namespace name node message"),
+        ("audit", "findings", "type namespace name node message"),
+    ] {
+        let report = report(args, CLUSTER.as_bytes());
+        assert_eq!(
+            (&report["apiVersion"], &report["notChecked"]),
+            (&json!("berth.dev/v1alpha1"), &json!([]))
+        );
+        for key in keys.split(' ') {
+            assert!(report[member][0].get(key).is_some(), "{args} lacks {key}");
+        }
+    }
+    let reason = json!({"plugin": "TaintToleration", "message": "the taint dedicated=functions:NoSchedule is not tolerated"});
+    assert_eq!(
+        report("explain pod/resize-x7k2p -A", CLUSTER.as_bytes())["results"][0]["nodes"][1],
+        json!({"name": "fn-1", "reasons": [reason]})
+    );
+}
+
+#[test]
+fn a_snapshot_reads_the_same_however_it_is_written() {
+    let objects = objects();
+    let typed = |kind: &str| {
+        let bare =
+            |it: &Value| Value::from_iter(it.as_object().unwrap().clone().into_iter().skip(2));
+        let items: Vec<_> = objects.iter().filter(|it| it["kind"] == kind).map(bare).collect();
+        json!({"kind": format!("{kind}List"), "apiVersion": "v1", "items": items}).to_string()
+    };
+    let others: Vec<_> =
+        objects.iter().filter(|it| it["kind"] != "Pod" && it["kind"] != "Node").cloned().collect();
+    let reversed = |it: &Value| Value::from_iter(it.as_object().unwrap().clone().into_iter().rev());
+    let mut padded = objects.clone();
+    padded.insert(3, json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"larger than a read": "é".repeat(1 << 20)}}));
+    let utf16 =
+        format!("\u{feff}{}", list(&objects)).encode_utf16().flat_map(u16::to_le_bytes).collect();
+
+    let expected = report("audit", CLUSTER.as_bytes())["findings"].take();
+    for (form, bytes) in [
+        ("a list", list(&objects).into_bytes()),
+        ("Windows", format!("\u{feff}{}", list(&objects).replace('\n', "\r\n")).into_bytes()),
+        ("PowerShell", utf16),
+        ("jq", objects.iter().map(Value::to_string).collect::<Vec<_>>().join("\n").into_bytes()),
+        ("the API's own lists", [typed("Pod"), typed("Node"), list(&others)].concat().into_bytes()),
+        ("kind last", list(&objects.iter().map(reversed).collect::<Vec<_>>()).into_bytes()),
+        ("twice over", list(&objects).repeat(2).into_bytes()),
+        ("a large object", list(&padded).into_bytes()),
+    ] {
+        assert_eq!(report("audit", &bytes)["findings"], expected, "{form}");
+    }
+}
+
+#[test]
+fn a_snapshot_that_lacks_a_kind_says_what_it_could_not_check() {
+    let mut objects = objects();
+    objects.retain(|it| {
+        it["kind"] == "Node" || it["kind"] == "Pod" && it["metadata"]["namespace"] == "shop"
+    });
+    let stateful = MANIFEST.replace('4', "1")
+        + "      volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]\n";
+    assert_snapshot!(
+        ["explain -f app.yaml", "plan --drain --node worker-2"]
+            .map(|args| screen(args, &list(&objects), &stateful))
+            .join("\n")
+    );
+}
+
+#[test]
+fn bad_input_says_what_to_do() {
+    let whole = list(&objects());
+    let mut text = String::new();
+    for (args, snapshot) in [
+        ("explain pod/resize-x7k2q -n openfaas-fn", CLUSTER),
+        ("explain pod/resize -n openfaas-fn", CLUSTER),
+        ("explain pod/web-a", CLUSTER),
+        ("explain rs/wb -n shop", CLUSTER),
+        ("explain deploymnt/web", CLUSTER),
+        ("explain web", CLUSTER),
+        ("explain node/fn-1", CLUSTER),
+        ("explain sts/db -n shop", &whole),
+        ("audit -n shp", CLUSTER),
+        ("plan --drain --node worker1", CLUSTER),
+        ("plan --drain -l pool=gpu", CLUSTER),
+        ("plan --delete profile/long-call", CLUSTER),
+        ("plan --taint a=b:noschedule --node fn-1", CLUSTER),
+        ("plan --label a=b/c --node fn-1", CLUSTER),
+        ("plan -f app.yaml", CLUSTER),
+        ("audit", ""),
+        ("audit", &whole[..2000]),
+        ("audit", &whole.replace("\"cpu\": \"4\"", "\"cpu\": [4]")),
+        ("audit", "{\"items\": [{\"name\": 1}]}"),
+        ("audit", &CLUSTER.replace("kinds:", "#")),
+        ("audit", &CLUSTER.replace("snapshotVersion: 1", "snapshotVersion: 2")),
+    ] {
+        let (printed, code) = run(args, snapshot.as_bytes(), MANIFEST, &[]);
+        assert_eq!(code, 2, "{args}: {printed}");
+        writeln!(text, "$ berth {args}\n{}", printed.lines().next().unwrap()).unwrap();
+    }
+    assert_snapshot!(text);
+}

@@ -1,0 +1,161 @@
+//! `explain` and `plan` on the largest cluster that Kubernetes supports, and on a live one.
+
+use std::{fs, path::Path, process::Command, thread::sleep, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::{large, quartiles};
+use crate::{build, cluster::Cluster, command::Run};
+
+const ROUNDS: usize = 5;
+
+/// Runs a program with its output discarded, and prints its seconds, peak kilobytes and exit status.
+const STOPWATCH: &str = "import os, subprocess, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - started, usage.ru_maxrss, os.waitstatus_to_exitcode(status))";
+
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    megabytes: f64,
+}
+
+/// Measures a command, which must end with this exit status.
+fn measure(command: &Command, status: &str) -> Result<Cost> {
+    let mut timed = Command::new("python3");
+    timed.args(["-c", STOPWATCH]).arg(command.get_program()).args(command.get_args());
+    timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let printed = timed.text()?;
+    let [seconds, kilobytes, ended] =
+        printed.split(' ').collect::<Vec<_>>().try_into().ok().context("the stopwatch failed")?;
+    ensure!(ended == status, "{command:?} ended with {ended}");
+    Ok(Cost { seconds: seconds.parse()?, megabytes: kilobytes.parse::<f64>()? / 1000.0 })
+}
+
+/// The median, over rounds, of some figure from each round's costs.
+fn median<const N: usize>(rounds: &[[Cost; N]], figure: impl Fn(&[Cost; N]) -> f64) -> f64 {
+    quartiles(rounds.iter().map(figure).collect())[1]
+}
+
+fn take_turns<const N: usize>(contenders: &[(Command, &str); N]) -> Result<Vec<[Cost; N]>> {
+    let round = |number| {
+        eprintln!("Round {number} of {ROUNDS}");
+        let costs: Vec<_> = contenders
+            .iter()
+            .map(|(command, status)| measure(command, status))
+            .collect::<Result<_>>()?;
+        costs.try_into().ok().context("a contender is missing")
+    };
+    (1..=ROUNDS).map(round).collect()
+}
+
+pub(super) fn from_a_snapshot() -> Result<()> {
+    let (berth, folder) = (build::release("berth")?, build::target().join("bench"));
+    fs::create_dir_all(&folder)?;
+    let (small, full) = (folder.join("500-nodes.json"), folder.join("5000-nodes.json"));
+    large::write(&small, 500)?;
+    large::write(&full, 5000)?;
+
+    let ask = |args: &str, snapshot: &Path| {
+        let mut command = Command::new(&berth);
+        command.args(args.split(' ')).arg("--snapshot").arg(snapshot);
+        (command, "1")
+    };
+    let mut python = Command::new("python3");
+    python
+        .args(["-c", "import json, os, sys; kept = json.load(open(sys.argv[1])); os._exit(0)"])
+        .arg(&full);
+    let (one, taint) =
+        ("explain pod/pending-0 -n team-0", "plan --taint repair:NoExecute -l pool=batch");
+    let rounds = take_turns(&[
+        (python, "0"),
+        ask(one, &full),
+        ask("explain pods -n team-0", &full),
+        ask(taint, &full),
+        ask(one, &small),
+        ask(taint, &small),
+    ])?;
+
+    println!(
+        "\n5,000 nodes and 150,000 pods, in {} MB of JSON",
+        fs::metadata(&full)?.len() / 1_000_000
+    );
+    println!("Python's json.load: {:.2} s", median(&rounds, |it| it[0].seconds));
+    println!(
+        "explain: {:.2} s, {:.2} of Python (target 0.50 or less), in {:.0} MB (target under 500)",
+        median(&rounds, |it| it[1].seconds),
+        median(&rounds, |it| it[1].seconds / it[0].seconds),
+        median(&rounds, |it| it[1].megabytes),
+    );
+    let each = median(&rounds, |it| {
+        (it[2].seconds - it[1].seconds) * 1000.0 / f64::from(large::PENDING - 1)
+    });
+    println!("Each further pod, with its fixes: {each:.0} ms (target under 50)");
+    println!(
+        "A plan to taint 500 nodes: {:.2} s more (target 5 or less)",
+        median(&rounds, |it| it[3].seconds - it[1].seconds)
+    );
+    println!(
+        "Ten times the cluster costs explain {:.1} times as much, and plan {:.1} (target 13 or less)",
+        median(&rounds, |it| it[1].seconds / it[4].seconds),
+        median(&rounds, |it| it[3].seconds / it[5].seconds),
+    );
+    Ok(())
+}
+
+pub(super) fn from_a_cluster() -> Result<()> {
+    const NODES: u32 = 1000;
+    let berth = build::release("berth")?;
+    let cluster = Cluster::control_plane("bench-live", &[])?;
+    let create = |items: Vec<_>| {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        cluster.kubectl_command("create --validate=false -f -").feed(&list.to_string())
+    };
+    let deployment = |index| {
+        let name = format!("service-{index}");
+        let mut deployment = large::workload(
+            "Deployment",
+            &large::namespace(index),
+            &name,
+            &large::template(&name, index),
+        );
+        deployment["spec"]["replicas"] = 30.into();
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] = "none".into();
+        deployment
+    };
+    for index in (0..NODES).step_by(25) {
+        cluster.add_namespace(&large::namespace(index))?;
+    }
+    create((0..NODES).map(large::node).collect())?;
+    create((0..NODES).map(deployment).collect())?;
+    let mut placed = 0;
+    while placed < 30_000 {
+        sleep(Duration::from_secs(45));
+        let before = std::mem::replace(
+            &mut placed,
+            cluster
+                .kubectl("get pods -A --no-headers --field-selector spec.nodeName!=")?
+                .lines()
+                .count(),
+        );
+        ensure!(placed > before, "only {placed} pods were placed");
+        eprintln!("{placed} of 30,000 pods are placed");
+    }
+
+    let mut explain = cluster.command(&berth);
+    explain.args(["explain", "deployment/service-1", "-n", "team-0"]);
+    let rounds =
+        take_turns(&[(cluster.kubectl_command("get pods -A -o json"), "0"), (explain, "0")])?;
+    println!("\n1,000 nodes and 30,000 pods, live");
+    for (index, name) in ["kubectl get pods -A -o json", "explain"].into_iter().enumerate() {
+        println!(
+            "{name}: {:.2} s, in {:.0} MB",
+            median(&rounds, |it| it[index].seconds),
+            median(&rounds, |it| it[index].megabytes)
+        );
+    }
+    println!("explain to kubectl: {:.2}", median(&rounds, |it| it[1].seconds / it[0].seconds));
+    Ok(())
+}
