@@ -156,13 +156,14 @@ fn a_snapshot_reads_the_same_however_it_is_written() {
     let objects = objects();
     let typed = |kind: &str| {
         let bare =
-            |it: &Value| Value::from_iter(it.as_object().unwrap().clone().into_iter().skip(2));
+            |it: &Value| it.as_object().unwrap().clone().into_iter().skip(2).collect::<Value>();
         let items: Vec<_> = objects.iter().filter(|it| it["kind"] == kind).map(bare).collect();
         json!({"kind": format!("{kind}List"), "apiVersion": "v1", "items": items}).to_string()
     };
     let others: Vec<_> =
         objects.iter().filter(|it| it["kind"] != "Pod" && it["kind"] != "Node").cloned().collect();
-    let reversed = |it: &Value| Value::from_iter(it.as_object().unwrap().clone().into_iter().rev());
+    let reversed =
+        |it: &Value| it.as_object().unwrap().clone().into_iter().rev().collect::<Value>();
     let mut padded = objects.clone();
     padded.insert(3, json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"larger than a read": "é".repeat(1 << 20)}}));
     let utf16 =

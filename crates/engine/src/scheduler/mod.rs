@@ -6,6 +6,7 @@
 mod filters;
 mod reason;
 mod state;
+mod topology;
 mod unmodelled;
 
 pub use reason::Plugin;

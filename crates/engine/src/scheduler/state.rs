@@ -1,14 +1,16 @@
 //! Which pods are on which nodes, indexed for the filters. A plan moves pods about in it.
 
 use std::{
-    cell::RefCell,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     rc::Rc,
     sync::Arc,
 };
 
-use super::filters::volume_binding;
-use crate::snapshot::{Node, Phase, Pod, Resources, Snapshot};
+use super::{
+    filters::volume_binding,
+    topology::{Census, Domains, Topology},
+};
+use crate::snapshot::{Node, Phase, Pod, PodTerm, Resources, Snapshot};
 
 /// A node with its pods.
 pub(crate) struct NodeInfo {
@@ -55,18 +57,14 @@ struct Tenants {
     repelling: Groups,
 }
 
-/// The nodes' values for one topology key, numbered.
-pub(super) struct Domains {
-    pub(super) of_node: Vec<Option<usize>>,
-    pub(super) count: usize,
-}
-
 pub(crate) struct State<'s> {
     pub(crate) snapshot: &'s Snapshot,
     nodes: Vec<NodeInfo>,
     by_name: HashMap<&'s str, usize>,
     namespaces: BTreeMap<Arc<str>, Tenants>,
-    domains: RefCell<HashMap<String, Rc<Domains>>>,
+    /// The namespaces that have pods with anti-affinity to those of others.
+    far_reaching: BTreeSet<Arc<str>>,
+    topology: Topology,
     /// The volumes that placed pods have been promised, with the claim that each is for.
     pub(super) promised: HashMap<&'s str, String>,
     placed: Vec<Arc<Pod>>,
@@ -87,7 +85,8 @@ impl<'s> State<'s> {
             nodes: snapshot.nodes.values().enumerate().map(info).collect(),
             by_name: snapshot.nodes.keys().map(String::as_str).zip(0..).collect(),
             namespaces: BTreeMap::new(),
-            domains: RefCell::default(),
+            far_reaching: BTreeSet::new(),
+            topology: Topology::default(),
             promised: HashMap::new(),
             placed: Vec::new(),
             lowest_priority: i32::MAX,
@@ -132,6 +131,9 @@ impl<'s> State<'s> {
         tenants.by_labels.insert(Arc::as_ptr(&pod.metadata).addr(), index, pod);
         if !pod.spec.anti_affinity.is_empty() {
             tenants.repelling.insert(Arc::as_ptr(&pod.spec).addr(), index, pod);
+        }
+        if !pod.spec.anti_affinity.iter().all(PodTerm::stays_at_home) {
+            self.far_reaching.insert(pod.namespace.clone());
         }
     }
 
@@ -184,27 +186,22 @@ impl<'s> State<'s> {
     /// Changes a node's taints or labels, and gives the node as it was.
     pub(crate) fn replace_node(&mut self, index: usize, node: Arc<Node>) -> Arc<Node> {
         let place = &mut self.nodes[index].node;
-        if place.marks.labels() != node.marks.labels() {
-            self.domains.get_mut().clear();
-        }
+        self.topology.update(place, &node);
         std::mem::replace(place, node)
     }
 
-    pub(super) fn domains(&self, key: &str) -> Rc<Domains> {
-        let number = || {
-            let mut ids = HashMap::new();
-            let id = |node| {
-                let next = ids.len();
-                Some(*ids.entry(Node::label(node, key)?).or_insert(next))
-            };
-            let of_node = self.nodes.iter().map(|it| &*it.node).map(id).collect();
-            Rc::new(Domains { of_node, count: ids.len() })
-        };
-        self.domains.borrow_mut().entry(key.to_owned()).or_insert_with(number).clone()
+    pub(super) fn domains(&self, census: Census) -> Rc<Domains> {
+        self.topology.domains(census, &self.nodes)
     }
 
-    pub(super) fn namespaces(&self) -> impl Iterator<Item = &str> {
-        self.namespaces.keys().map(AsRef::as_ref)
+    /// The groups in the namespaces that a term of a pod in `own` looks into.
+    pub(super) fn groups_reached(&self, term: &PodTerm, own: &str) -> Vec<&Group> {
+        if term.stays_at_home() {
+            return self.groups_in(own).iter().collect();
+        }
+        let reached =
+            self.namespaces.iter().filter(|(name, _)| term.reaches(own, name, self.snapshot));
+        reached.flat_map(|(_, tenants)| &tenants.by_labels.all).collect()
     }
 
     /// The pods on nodes in a namespace, grouped by their labels.
@@ -212,8 +209,12 @@ impl<'s> State<'s> {
         self.namespaces.get(namespace).map_or(&[], |it| &it.by_labels.all)
     }
 
-    /// The pods on nodes that have required anti-affinity, grouped by their spec.
-    pub(super) fn repelling(&self) -> impl Iterator<Item = &Group> {
-        self.namespaces.values().flat_map(|it| &it.repelling.all)
+    /// The pods whose required anti-affinity could reach a namespace, grouped by their spec.
+    pub(super) fn repelling<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Group> {
+        let others = self.far_reaching.iter().map(AsRef::as_ref).filter(move |it| *it != namespace);
+        others
+            .chain([namespace])
+            .filter_map(|it| self.namespaces.get(it))
+            .flat_map(|it| &it.repelling.all)
     }
 }

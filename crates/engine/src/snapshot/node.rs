@@ -53,7 +53,7 @@ impl Node {
 }
 
 /// Labels that a node must all have, and terms of which it must match one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct NodeRule {
     pub(crate) labels: Vec<Requirement>,
     /// Without the terms that are empty or malformed, which match no node.

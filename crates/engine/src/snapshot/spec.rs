@@ -107,6 +107,11 @@ impl PodTerm {
         }
     }
 
+    /// Whether the term looks only into its own pod's namespace.
+    pub(crate) fn stays_at_home(&self) -> bool {
+        self.namespaces.is_empty() && self.namespace_selector.is_none()
+    }
+
     /// Whether the term, in a pod in namespace `own`, looks into `namespace`.
     pub(crate) fn reaches(&self, own: &str, namespace: &str, snapshot: &Snapshot) -> bool {
         match &self.namespace_selector {

@@ -9,7 +9,10 @@ use std::{
 
 use super::{Filter, Pod, Reason, State};
 use crate::{
-    scheduler::state::{Domains, Group},
+    scheduler::{
+        state::Group,
+        topology::{Census, Domains},
+    },
     snapshot::PodTerm,
 };
 
@@ -21,7 +24,7 @@ struct Occupied<'a> {
 
 impl<'a> Occupied<'a> {
     fn new(term: &PodTerm, state: &State) -> Self {
-        Self { domains: state.domains(&term.topology_key), by: HashMap::new() }
+        Self { domains: state.domains(Census::by(&term.topology_key)), by: HashMap::new() }
     }
 
     fn add(&mut self, term: &'a PodTerm, group: &'a Group) {
@@ -42,8 +45,7 @@ pub(super) fn prepare<'a>(pod: &'a Pod, state: &'a State<'a>) -> Option<Filter<'
     let (affinity, anti_affinity) = (&pod.spec.affinity, &pod.spec.anti_affinity);
     let occupied = |term: &'a PodTerm, counts: &dyn Fn(&Pod) -> bool| {
         let mut occupied = Occupied::new(term, state);
-        let namespaces = state.namespaces().filter(|it| term.reaches(own, it, snapshot));
-        for group in namespaces.flat_map(|it| state.groups_in(it)).filter(|it| counts(&it.sample)) {
+        for group in state.groups_reached(term, own).into_iter().filter(|it| counts(&it.sample)) {
             occupied.add(term, group);
         }
         occupied
@@ -60,7 +62,7 @@ pub(super) fn prepare<'a>(pod: &'a Pod, state: &'a State<'a>) -> Option<Filter<'
         .collect();
 
     let mut hostile: BTreeMap<&str, Occupied> = BTreeMap::new();
-    for group in state.repelling() {
+    for group in state.repelling(own) {
         let terms = group.sample.spec.anti_affinity.iter();
         for term in terms.filter(|term| term.selects(&group.sample.namespace, pod, snapshot)) {
             hostile

@@ -1,12 +1,12 @@
 //! `PodTopologySpread`: no domain may get more than `maxSkew` ahead of the emptiest.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use k8s_openapi::api::core::v1::TopologySpreadConstraint;
 
 use super::{Filter, Pod, Reason, State};
 use crate::{
-    scheduler::state::Domains,
+    scheduler::topology::{Census, Domains},
     selector::{Labels, Selector},
     snapshot::Phase,
 };
@@ -14,9 +14,10 @@ use crate::{
 struct Spread<'a> {
     index: usize,
     constraint: &'a TopologySpreadConstraint,
+    /// Of all nodes, whether or not their pods count.
     domains: Rc<Domains>,
-    /// The matching pods in each domain, or `None` for one with no node that counts.
-    pods: Vec<Option<i32>>,
+    /// The matching pods in each domain that has any.
+    pods: BTreeMap<usize, i32>,
     emptiest: Option<(&'a str, i32)>,
     counts_itself: bool,
 }
@@ -29,10 +30,9 @@ pub(super) fn prepare<'a>(pod: &'a Pod, state: &'a State<'a>) -> Option<Filter<'
         return None;
     }
     // A node that lacks any constraint's key counts for none of them.
-    let keys: Vec<_> = hard.iter().map(|(_, it)| state.domains(&it.topology_key)).collect();
-    let has_keys = |node: usize| keys.iter().all(|it| it.of_node[node].is_some());
+    let keys: Vec<_> = hard.iter().map(|(_, it)| it.topology_key.clone()).collect();
     let spreads: Vec<_> =
-        hard.into_iter().map(|(index, it)| Spread::new(index, it, pod, state, has_keys)).collect();
+        hard.into_iter().map(|(index, it)| Spread::new(index, it, &keys, pod, state)).collect();
 
     Some(Box::new(move |node, reasons| {
         for spread in &spreads {
@@ -42,7 +42,7 @@ pub(super) fn prepare<'a>(pod: &'a Pod, state: &'a State<'a>) -> Option<Filter<'
                 reasons.push(Reason::NoDomain { index, key });
                 continue;
             };
-            let pods = spread.pods[domain].unwrap_or(0) + i32::from(spread.counts_itself);
+            let pods = spread.pods.get(&domain).unwrap_or(&0) + i32::from(spread.counts_itself);
             if pods - emptiest.map_or(0, |(_, least)| least) > most {
                 let domain = node.node.label(key).unwrap_or_default();
                 reasons.push(Reason::Skew { index, key, domain, pods, emptiest, most });
@@ -55,27 +55,19 @@ impl<'a> Spread<'a> {
     fn new(
         index: usize,
         constraint: &'a TopologySpreadConstraint,
+        keys: &[String],
         pod: &Pod,
         state: &'a State,
-        has_keys: impl Fn(usize) -> bool,
     ) -> Self {
-        let honours_affinity = constraint.node_affinity_policy.as_deref() != Some("Ignore");
-        let honours_taints = constraint.node_taints_policy.as_deref() == Some("Honor");
-        let (rule, tolerations) = (&pod.spec.nodes, pod.tolerations());
-        let counts = |node: &super::NodeInfo| {
-            has_keys(node.index)
-                && (!honours_affinity || rule.matches(&node.node))
-                && (!honours_taints
-                    || node.node.barriers.iter().all(|it| it.is_tolerated_by(tolerations)))
-        };
-        let domains = state.domains(&constraint.topology_key);
-        let domain_of: Vec<_> = state
-            .nodes()
-            .iter()
-            .map(|it| domains.of_node[it.index].filter(|_| counts(it)))
-            .collect();
-        let mut pods = vec![None; domains.count];
-        domain_of.iter().flatten().for_each(|domain| pods[*domain] = Some(0));
+        let key = &constraint.topology_key;
+        let mut census = Census { other_keys: keys.to_vec(), ..Census::by(key) };
+        if constraint.node_affinity_policy.as_deref() != Some("Ignore") {
+            census.rule = pod.spec.nodes.clone();
+        }
+        if constraint.node_taints_policy.as_deref() == Some("Honor") {
+            census.tolerations = Some(pod.tolerations().to_vec());
+        }
+        let (counted, mut pods) = (state.domains(census), BTreeMap::new());
 
         let selector = selector(constraint, pod.labels());
         // An empty selector matches the pod itself, and yet counts no others.
@@ -86,18 +78,19 @@ impl<'a> Spread<'a> {
                 .filter(|it| selector.matches(it.sample.labels()));
             let staying =
                 groups.flat_map(|it| &it.members).filter(|(_, it)| it.phase != Phase::Terminating);
-            for domain in staying.filter_map(|(node, _)| domain_of[*node]) {
-                *pods[domain].get_or_insert(0) += 1;
+            for domain in staying.filter_map(|(node, _)| counted.of_node[*node]) {
+                *pods.entry(domain).or_insert(0) += 1;
             }
         }
 
         let wanted = usize::try_from(constraint.min_domains.unwrap_or(1)).unwrap_or(1);
-        let has_enough = pods.iter().flatten().count() >= wanted;
-        let least =
-            domain_of.iter().enumerate().filter_map(|(node, it)| Some((pods[(*it)?]?, node))).min();
-        let emptiest = least.filter(|_| has_enough).and_then(|(least, node)| {
-            Some((state.nodes()[node].node.label(&constraint.topology_key)?, least))
-        });
+        let empty =
+            counted.all.iter().find(|it| !pods.contains_key(*it)).map(|domain| (domain, &0));
+        let least = empty.or_else(|| pods.iter().min_by_key(|(_, count)| **count));
+        let emptiest = least
+            .filter(|_| counted.all.len() >= wanted)
+            .and_then(|(domain, count)| Some((state.nodes()[*domain].node.label(key)?, *count)));
+        let domains = state.domains(Census::by(key));
         let counts_itself = selector.is_some_and(|it| it.matches(pod.labels()));
         Self { index, constraint, domains, pods, emptiest, counts_itself }
     }
