@@ -1,5 +1,5 @@
-# Gives a function that asks for it the time to finish its calls when its pod is deleted.
-# It asks with the annotation `com.openfaas.profile: long-calls`.
+# Gives a function that asks for it replicas when it is full, and the time to finish its calls when
+# a pod is deleted. It asks with the annotation `com.openfaas.profile: long-calls`.
 apiVersion: berth.dev/v1alpha1
 kind: PlacementProfile
 metadata:
@@ -10,3 +10,8 @@ spec:
   termination:
     preset: OpenFaaS
     longestRequest: 10m # for a function whose write_timeout is not in its pod spec
+  load:
+    preset: OpenFaaS
+    autoscale:
+      maxReplicas: 5
+      scaleDownAfter: 15s

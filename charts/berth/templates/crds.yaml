@@ -26,6 +26,10 @@ spec:
     - jsonPath: .status.pods.stale
       name: Stale
       type: integer
+    - jsonPath: .status.load.inFlight
+      name: In flight
+      priority: 1
+      type: integer
     - jsonPath: .spec.failurePolicy
       name: Failure policy
       type: string
@@ -834,6 +838,90 @@ spec:
                 - Ignore
                 - Fail
                 type: string
+              load:
+                description: How to read the load on the pods, and whether to scale them by it.
+                nullable: true
+                properties:
+                  autoscale:
+                    description: Sets the replicas of the pods' Deployment. When absent, Berth scales nothing.
+                    nullable: true
+                    properties:
+                      maxReplicas:
+                        default: 5
+                        description: The most. The pod label com.openfaas.scale.max can lower it.
+                        format: int32
+                        maximum: 10000.0
+                        minimum: 1.0
+                        type: integer
+                      minReplicas:
+                        default: 1
+                        description: The fewest. The pod label com.openfaas.scale.min can raise it.
+                        format: int32
+                        maximum: 10000.0
+                        minimum: 1.0
+                        type: integer
+                      scaleDownAfter:
+                        default: 30s
+                        description: How long after a rise, or a rejected call, the replicas stay up.
+                        maxLength: 32
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be whole seconds such as 600, or a duration such as 10m or 1m30s, and at most 168h
+                          rule: "type(self) == int ? self >= 0 && self <= 604800 : self.matches('^[+]?[0-9]{1,9}$') ? int(self) <= 604800 : self.matches('^[+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+$') && duration(self) <= duration('604800s')"
+                      targetInFlight:
+                        description: How many calls one pod should have. With the OpenFaaS preset it defaults to `max_inflight`.
+                        format: int32
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .maxReplicas
+                      message: must not be below minReplicas
+                      rule: self.minReplicas <= self.maxReplicas
+                  inFlight:
+                    description: The gauge of calls in flight, as name or name{label="value"}. Matching series are added up.
+                    maxLength: 512
+                    nullable: true
+                    pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*( *[{]( *[a-zA-Z0-9_:]+ *!?= *"([^"\\]|\\.)*" *,)*( *[a-zA-Z0-9_:]+ *!?= *"([^"\\]|\\.)*" *)? *[}])?$
+                    type: string
+                  path:
+                    description: The path of the metrics. The default is /metrics.
+                    maxLength: 256
+                    nullable: true
+                    pattern: ^/[-a-zA-Z0-9/._~%?=&,:+]*$
+                    type: string
+                  port:
+                    description: The pod's port for Prometheus metrics, over plain HTTP.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  preset:
+                    description: A platform whose metrics Berth knows.
+                    enum:
+                    - OpenFaaS
+                    nullable: true
+                    type: string
+                  rejected:
+                    description: The counter of calls that were turned away for want of room, in the same form.
+                    maxLength: 512
+                    nullable: true
+                    pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*( *[{]( *[a-zA-Z0-9_:]+ *!?= *"([^"\\]|\\.)*" *,)*( *[a-zA-Z0-9_:]+ *!?= *"([^"\\]|\\.)*" *)? *[}])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .port
+                  message: is needed without a preset
+                  rule: has(self.preset) || has(self.port)
+                - fieldPath: .inFlight
+                  message: is needed without a preset
+                  rule: has(self.preset) || has(self.inFlight)
+                - fieldPath: .autoscale.targetInFlight
+                  message: is needed without a preset
+                  rule: has(self.preset) || !has(self.autoscale) || has(self.autoscale.targetInFlight)
               namespaceSelector:
                 description: The namespaces that the profile is open to. An empty selector means all of them.
                 properties:
@@ -1430,6 +1518,68 @@ spec:
                 description: The hash that new pods get in their berth.dev/applied annotation.
                 nullable: true
                 type: string
+              load:
+                description: The load on those pods, if the profile follows it.
+                nullable: true
+                properties:
+                  busyPods:
+                    default: 0
+                    description: Pods that have any.
+                    format: int64
+                    type: integer
+                  inFlight:
+                    default: 0
+                    description: Calls in flight, over all pods.
+                    format: int64
+                    type: integer
+                  interruptedPods:
+                    default: 0
+                    description: Pods that Berth has seen end with calls in flight, in all.
+                    format: int64
+                    type: integer
+                  markRefusal:
+                    description: Why a pod's deletion cost cannot be set. That also holds scale-down up.
+                    nullable: true
+                    type: string
+                  rejected:
+                    default: 0
+                    description: Calls that Berth has seen rejected, in all.
+                    format: int64
+                    type: integer
+                  standingDown:
+                    description: Up to ten Deployments that Berth is not scaling.
+                    items:
+                      description: A Deployment that Berth leaves alone.
+                      properties:
+                        message:
+                          description: Why, and what to do.
+                          type: string
+                        name:
+                          description: The Deployment's name.
+                          type: string
+                        namespace:
+                          description: The Deployment's namespace.
+                          type: string
+                        reason:
+                          description: Why, in one word.
+                          type: string
+                      required:
+                      - message
+                      - name
+                      - namespace
+                      - reason
+                      type: object
+                    type: array
+                  unreadPods:
+                    default: 0
+                    description: Ready pods whose metrics cannot be read. They count as busy.
+                    format: int64
+                    type: integer
+                  unreadReason:
+                    description: Why one of those cannot be read.
+                    nullable: true
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64

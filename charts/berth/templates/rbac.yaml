@@ -32,7 +32,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  # Status. `patch` on pods adds tolerations to Pending ones.
+  # Status. `patch` on pods adds tolerations to Pending ones, and marks busy ones.
   - apiGroups: [berth.dev]
     resources: [placementprofiles/status, placementpools/status, clusterplacements/status]
     verbs: [patch]
@@ -48,6 +48,16 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # Scaling. None of this is used until a profile has `load.autoscale`.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

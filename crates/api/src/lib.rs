@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod duration;
+pub mod load;
 pub mod names;
 pub mod pool;
 pub mod profile;

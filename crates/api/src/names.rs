@@ -38,3 +38,9 @@ pub const LEASE: &str = "berth";
 
 /// The Secret with the certificate that Berth issues for itself.
 pub const CERTIFICATE_SECRET: &str = "berth-webhook-tls";
+
+/// Pod annotation by which a ReplicaSet chooses the pods to delete. Berth sets it on busy pods.
+pub const DELETION_COST_ANNOTATION: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// Pod annotation that Berth writes: the deletion cost that it set, so that it can tell its own.
+pub const BUSY_ANNOTATION: &str = "berth.dev/busy";

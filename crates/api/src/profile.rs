@@ -19,7 +19,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, is_unset, schema};
+use crate::{
+    Duration, is_unset,
+    load::{Load, LoadStatus},
+    schema,
+};
 
 /// Which pods the profile applies to, and what it gives them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -37,6 +41,12 @@ use crate::{Duration, is_unset, schema};
     ),
     printcolumn(name = "Current", type_ = "integer", json_path = ".status.pods.current"),
     printcolumn(name = "Stale", type_ = "integer", json_path = ".status.pods.stale"),
+    printcolumn(
+        name = "In flight",
+        type_ = "integer",
+        priority = 1,
+        json_path = ".status.load.inFlight"
+    ),
     printcolumn(name = "Failure policy", type_ = "string", json_path = ".spec.failurePolicy"),
     printcolumn(
         name = "Message",
@@ -65,6 +75,11 @@ pub struct PlacementProfileSpec {
     /// What the profile gives its pods.
     #[serde(flatten)]
     pub settings: Settings,
+
+    /// How to read the load on the pods, and whether to scale them by it.
+    // It changes no pod's spec, so it is no part of the stamp's hash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load: Option<Load>,
 }
 
 /// The part of a profile that affects pods.
@@ -222,6 +237,10 @@ pub struct PlacementProfileStatus {
     /// The live pods that the profile applies to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodCounts>,
+
+    /// The load on those pods, if the profile follows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load: Option<LoadStatus>,
 
     /// Up to ten warnings that the profile gives its live pods.
     #[serde(default, skip_serializing_if = "is_unset")]

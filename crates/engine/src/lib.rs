@@ -16,6 +16,7 @@ pub mod evict;
 pub mod explain;
 pub mod field_path;
 pub mod finding;
+pub mod load;
 mod longhorn;
 pub mod merge;
 pub mod node;

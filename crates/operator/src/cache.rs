@@ -68,6 +68,11 @@ impl<T> Cache<T> {
         self.0.borrow().is_some()
     }
 
+    /// Whether anything has changed since this handle last asked, or waited.
+    pub(crate) fn take_change(&mut self) -> bool {
+        self.0.borrow_and_update().has_changed()
+    }
+
     /// Waits for a change since this handle last waited.
     pub(crate) async fn changed(&mut self) {
         changed(&mut self.0).await;

@@ -56,6 +56,16 @@ impl Config {
         Exclusions::new(&self.namespace, &self.excluded_namespaces)
     }
 
+    /// The field selector for the objects outside the namespaces that Berth keeps out of.
+    pub(crate) fn allowed_namespaces(&self) -> String {
+        let exclusions = self.exclusions();
+        exclusions
+            .names()
+            .map(|name| format!("metadata.namespace!={name}"))
+            .collect::<Vec<_>>()
+            .join(",")
+    }
+
     pub(crate) fn is_outside_cluster(&self) -> bool {
         matches!(self.endpoint, Endpoint::Url(_))
     }

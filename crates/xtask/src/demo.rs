@@ -48,6 +48,9 @@ pub fn run(control_plane_only: bool) -> Result<()> {
         outcome.lines().for_each(|line| println!("   {line}"));
     };
     story::tainted_node(&cluster, &mut say)?;
+    if cluster.has_kubelets() {
+        story::long_calls(&cluster, 25, &mut say)?;
+    }
     story::control_plane(&cluster, "node-1", &mut say)?;
     story::pinned_pods(&cluster, "node-2", &mut say)?;
 

@@ -1,7 +1,7 @@
 //! Container images, written without a container engine.
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
 };
 
@@ -14,38 +14,72 @@ use crate::build;
 /// Berth's image.
 pub const BERTH: &str = "localhost/berth:dev";
 
-/// A function that stops as the OpenFaaS watchdog does.
+/// A function that behaves as the OpenFaaS watchdog does.
 pub const FUNCTION: &str = "localhost/berth-function:dev";
+
+/// The environment variable that names a static of-watchdog binary, to serve the function instead.
+pub const WATCHDOG: &str = "BERTH_TEST_WATCHDOG";
 
 /// The pod sandbox of the local cluster.
 pub const PAUSE: &str = "localhost/berth-pause:dev";
 
 /// Builds Berth's image.
 pub fn berth() -> Result<PathBuf> {
-    write("berth-image.tar", BERTH, &build::release("berth")?, &["/berth"])
+    write("berth-image.tar", BERTH, &[("berth", &build::release("berth")?)], &["/berth"], &[])
 }
 
 /// Builds every image that the demo and the tests run.
 pub fn all() -> Result<Vec<PathBuf>> {
     let fixtures = build::release("berth-fixtures")?;
+    let own = [("berth-fixtures", &*fixtures)];
+    let function = match env::var_os(WATCHDOG) {
+        Some(watchdog) => {
+            let variables = [
+                "mode=streaming",
+                "fprocess=/berth-fixtures call",
+                "exec_timeout=1h",
+                "read_timeout=1h",
+            ];
+            write(
+                "function-image.tar",
+                FUNCTION,
+                &[own[0], ("fwatchdog", Path::new(&watchdog))],
+                &["/fwatchdog"],
+                &variables,
+            )?
+        }
+        None => write("function-image.tar", FUNCTION, &own, &["/berth-fixtures", "function"], &[])?,
+    };
     Ok(vec![
         berth()?,
-        write("function-image.tar", FUNCTION, &fixtures, &["/berth-fixtures", "function"])?,
-        write("pause-image.tar", PAUSE, &fixtures, &["/berth-fixtures", "pause"])?,
+        function,
+        write("pause-image.tar", PAUSE, &own, &["/berth-fixtures", "pause"], &[])?,
     ])
 }
 
 /// Writes an archive that `docker load`, `kind load image-archive` and `ctr import` all read.
 /// The same binary always gives the same bytes.
-fn write(file: &str, tag: &str, binary: &Path, entrypoint: &[&str]) -> Result<PathBuf> {
-    let program = fs::read(binary).with_context(|| format!("cannot read {}", binary.display()))?;
-    let name = binary.file_name().unwrap_or_default().to_string_lossy();
-    let layer = archive(&[(&name, 0o755, &program)])?;
+fn write(
+    file: &str,
+    tag: &str,
+    binaries: &[(&str, &Path)],
+    entrypoint: &[&str],
+    variables: &[&str],
+) -> Result<PathBuf> {
+    let read = |(_, path): &(_, &Path)| {
+        fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    };
+    let programs = binaries.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let mut files: Vec<_> =
+        binaries.iter().zip(&programs).map(|((name, _), it)| (*name, 0o755, &it[..])).collect();
+    // The watchdog keeps a lock file there.
+    files.extend((binaries.len() > 1).then_some(("tmp/", 0o1777, &[][..])));
+    let layer = archive(&files)?;
     let architecture = crate::tools::architecture()?;
     let config = json!({
         "os": "linux",
         "architecture": architecture,
-        "config": {"Entrypoint": entrypoint, "User": "65532:65532"},
+        "config": {"Entrypoint": entrypoint, "Env": variables, "User": "65532:65532"},
         "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{:x}", Sha256::digest(&layer))]},
     })
     .to_string();
@@ -73,6 +107,9 @@ fn archive(files: &[(&str, u32, &[u8])]) -> Result<Vec<u8>> {
         let mut header = tar::Header::new_ustar();
         header.set_size(content.len() as u64);
         header.set_mode(mode);
+        if name.ends_with('/') {
+            header.set_entry_type(tar::EntryType::Directory);
+        }
         header.set_uid(0);
         header.set_gid(0);
         archive.append_data(&mut header, name, content)?;

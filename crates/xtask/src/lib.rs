@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod build;
+pub mod calls;
 pub mod cluster;
 pub mod command;
 pub mod demo;

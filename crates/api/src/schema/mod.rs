@@ -24,6 +24,8 @@ pub mod limits {
     pub const TERMS: usize = 16;
     /// The longest duration, in seconds: one week.
     pub const SECONDS: u64 = 7 * 24 * 3600;
+    /// The most replicas that autoscale may give a Deployment.
+    pub const REPLICAS: i32 = 10_000;
 }
 
 const NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";

@@ -68,6 +68,7 @@ pub(crate) fn profile(schema: &mut Schema) {
     dns.get("searches").items(32);
     resources(spec.get("resources"));
     termination(spec.get("termination"));
+    load(spec.get("load"));
 }
 
 fn toleration(mut toleration: Field) {
@@ -209,5 +210,36 @@ fn termination(mut termination: Field) {
         ".longestRequestEnv",
         "!has(self.preset) || !has(self.longestRequestEnv)",
         "cannot be combined with preset: keep one of them",
+    );
+}
+
+fn load(mut load: Field) {
+    const LABEL: &str = r#" *[a-zA-Z0-9_:]+ *!?= *"([^"\\]|\\.)*" *"#;
+    let series = format!("^[a-zA-Z_:][a-zA-Z0-9_:]*( *[{{]({LABEL},)*({LABEL})? *[}}])?$");
+    load.get("port").set("minimum", 1).set("maximum", u16::MAX);
+    load.get("path").matching("^/[-a-zA-Z0-9/._~%?=&,:+]*$", 256);
+    load.get("inFlight").matching(&series, 512);
+    load.get("rejected").matching(&series, 512);
+    for field in ["port", "inFlight"] {
+        load.rule_on(
+            &format!(".{field}"),
+            &format!("has(self.preset) || has(self.{field})"),
+            "is needed without a preset",
+        );
+    }
+    load.rule_on(
+        ".autoscale.targetInFlight",
+        "has(self.preset) || !has(self.autoscale) || has(self.autoscale.targetInFlight)",
+        "is needed without a preset",
+    );
+    let mut autoscale = load.get("autoscale");
+    for field in ["minReplicas", "maxReplicas"] {
+        autoscale.get(field).set("minimum", 1).set("maximum", limits::REPLICAS);
+    }
+    autoscale.get("targetInFlight").set("minimum", 1);
+    autoscale.rule_on(
+        ".maxReplicas",
+        "self.minReplicas <= self.maxReplicas",
+        "must not be below minReplicas",
     );
 }

@@ -62,7 +62,7 @@ impl Installed {
         Some(installed)
     }
 
-    /// The same, for a test that drains or restarts nodes, which a named cluster is spared.
+    /// The same, for a test that disturbs nodes or dials pods, which a named cluster is spared.
     pub(crate) fn local(name: &str) -> Option<Self> {
         if std::env::var_os(EXTERNAL_KUBECONFIG).is_some() {
             skip(name, "it needs the local cluster's own nodes");
@@ -80,7 +80,7 @@ impl Installed {
     }
 
     /// Checks that the chart's RBAC has allowed all that the replicas tried.
-    fn assert_nothing_was_forbidden(&self) {
+    pub(crate) fn assert_nothing_was_forbidden(&self) {
         let logs = self.run("logs -n berth-system -l app.kubernetes.io/name=berth --tail=-1");
         assert!(logs.contains("\"ready\"") && !logs.contains("forbidden"), "{logs}");
     }
@@ -154,7 +154,7 @@ fn a_45_second_call_outlives_its_pods_deletion_with_the_profile_and_dies_without
     world.add_namespace("openfaas-fn").unwrap();
     world
         .kubectl_command("apply -f")
-        .arg(build::root().join("examples/long-calls"))
+        .arg(build::root().join("examples/long-calls/profile.yaml"))
         .text()
         .unwrap();
     world.await_reason("long-calls", "Registered");

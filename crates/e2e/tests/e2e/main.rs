@@ -19,6 +19,7 @@ mod fixes;
 #[expect(dead_code, reason = "the engine's own tests use the rest")]
 mod generate;
 mod kubelets;
+mod load;
 mod moves;
 mod nodes;
 mod outage;
@@ -26,6 +27,7 @@ mod pinned;
 mod plans;
 mod pools;
 mod questions;
+mod readings;
 mod registration;
 mod replicas;
 mod scheduling;

@@ -13,8 +13,10 @@ mod watchdog;
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Affinity;
-pub(crate) use termination::{hook_length, sleep_of};
-pub(crate) use watchdog::{FUNCTION_LABEL, WATCHDOG_VARIABLES};
+pub use termination::hook_length;
+pub(crate) use termination::sleep_of;
+pub use watchdog::FUNCTION_LABEL;
+pub(crate) use watchdog::WATCHDOG_VARIABLES;
 
 use crate::{
     Profile,

@@ -169,7 +169,7 @@ fn pre_stop(container: &mut Container, delay: Option<Duration>, report: &mut Rep
 }
 
 /// How long a hook sleeps, if it does. Whatever else such a hook runs is taken to be quick.
-pub(crate) fn hook_length(hook: &Hook) -> Option<Duration> {
+pub fn hook_length(hook: &Hook) -> Option<Duration> {
     if let Some(sleep) = &hook.sleep {
         return sleep.seconds.try_into().ok().map(Duration::from_secs);
     }

@@ -13,7 +13,8 @@ use crate::{
     selector::Labels,
 };
 
-pub(crate) const FUNCTION_LABEL: &str = "faas_function";
+/// The label that OpenFaaS gives a function's pods, with its name as the value.
+pub const FUNCTION_LABEL: &str = "faas_function";
 const WRITE_TIMEOUT: &str = "write_timeout";
 const HEALTHCHECK_INTERVAL: &str = "healthcheck_interval";
 pub(crate) const WATCHDOG_VARIABLES: [&str; 2] = [WRITE_TIMEOUT, HEALTHCHECK_INTERVAL];

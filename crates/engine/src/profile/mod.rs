@@ -4,10 +4,13 @@ mod decode;
 mod pools;
 mod validate;
 
+use std::sync::Arc;
+
 use berth_api::profile::{FailurePolicy, PlacementProfileSpec, Precedence, Settings};
 use sha2::{Digest, Sha256};
 
 use crate::{
+    load,
     node_terms::Term,
     selector::Selector,
     spec::{Problems, check::Field, selector},
@@ -25,6 +28,7 @@ pub struct Profile {
     pub(crate) settings: Settings,
     /// The required node affinity of `settings`, empty if there is none.
     pub(crate) required_terms: Vec<Term>,
+    load: Option<Arc<load::Rules>>,
     /// Whether this only [stands in](Self::stand_in) for an invalid profile.
     pub(crate) is_stand_in: bool,
 }
@@ -50,6 +54,7 @@ impl Profile {
                 .map(Term::from)
                 .collect(),
             settings,
+            load: spec.load.as_ref().and_then(load::Rules::new).map(Arc::new),
             is_stand_in: false,
         })
     }
@@ -67,6 +72,11 @@ impl Profile {
     /// What the profile gives its pods.
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// How the load on its pods is followed, if it is.
+    pub fn load(&self) -> Option<&Arc<load::Rules>> {
+        self.load.as_ref()
     }
 
     /// The names of its pools.

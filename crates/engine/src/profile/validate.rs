@@ -19,6 +19,7 @@ use k8s_openapi::{
 };
 
 use crate::{
+    load,
     merge::resources::{HUGE_PAGES, is_overcommittable},
     quantity::{Amount, InvalidQuantity},
     spec::{
@@ -43,6 +44,9 @@ pub(super) fn profile(root: &Field, name: &str, spec: &PlacementProfileSpec) {
          in every namespace",
     );
     settings(&at, &spec.settings);
+    if let Some(load) = &spec.load {
+        load::Rules::check(&at.get("load"), load);
+    }
 }
 
 fn settings(at: &Field, settings: &Settings) {

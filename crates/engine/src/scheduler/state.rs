@@ -112,9 +112,10 @@ impl<'s> State<'s> {
         self.node(pod.node.as_ref()?)
     }
 
-    /// Where a search for nodes starts, so that successive pods see different ones.
+    /// Where a search for nodes starts. It moves on, so that pods reach every node, but by so little
+    /// that most of the nodes that it sees are still in the processor's cache.
     pub(super) fn next_to_try(&self) -> usize {
-        (self.placed.len() * super::SAMPLE).checked_rem(self.nodes.len()).unwrap_or(0)
+        (self.placed.len() * 4).checked_rem(self.nodes.len()).unwrap_or(0)
     }
 
     /// Puts a pod on its node. One that has none, or has finished, holds nothing.

@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 pub const READY: &str = "Ready";
 
 /// The most entries in a list of warnings or problems.
-const MAX_LISTED: usize = 10;
+pub const MAX_LISTED: usize = 10;
 
 /// The most characters in a message.
 const MAX_MESSAGE: usize = 2000;

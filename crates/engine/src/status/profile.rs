@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use berth_api::profile::{DaemonSetPatch, PlacementProfileStatus, PodCounts, PodWarning};
+use berth_api::{
+    load::LoadStatus,
+    profile::{DaemonSetPatch, PlacementProfileStatus, PodCounts, PodWarning},
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Conditions, MAX_LISTED, READY};
@@ -105,6 +108,8 @@ pub struct Observed<'a> {
     pub obstacle: Option<Obstacle>,
     /// Its pods and DaemonSets.
     pub tally: Tally,
+    /// Their load, once that has been read.
+    pub load: Option<LoadStatus>,
 }
 
 /// The status to store. It equals `previous` unless something has really changed.
@@ -127,6 +132,11 @@ pub fn status(
         conditions: vec![condition],
         hash: observed.profile.map(|profile| profile.hash().to_owned()),
         pods: observed.profile.map(|_| observed.tally.pods),
+        // The totals in it must outlast a change of leader, and a slip in editing the profile.
+        load: observed
+            .load
+            .or_else(|| previous.load.clone())
+            .filter(|_| observed.profile.is_none_or(|it| it.load().is_some())),
         warnings,
         daemon_sets: observed.tally.daemon_sets,
     }

@@ -4,6 +4,7 @@
 
 mod assessment;
 mod generate;
+mod load;
 mod merge;
 mod nodes;
 mod pools;

@@ -2,10 +2,12 @@
 
 mod daemon_set;
 mod hooks;
+mod load;
 mod nodes;
 mod profiles;
 mod registration;
 mod report;
+mod shapes;
 
 use tokio::{sync::watch, task::JoinSet};
 
@@ -17,6 +19,8 @@ pub(crate) async fn run(shared: Shared, authority: watch::Receiver<Option<Vec<u8
     let mut tasks = JoinSet::new();
     tasks.spawn(registration::run(shared.clone(), authority, outcome));
     tasks.spawn(nodes::run(shared.clone(), registered.clone()));
-    tasks.spawn(profiles::run(shared, registered));
+    let (report, loads) = watch::channel(None);
+    tasks.spawn(load::run(shared.clone(), report));
+    tasks.spawn(profiles::run(shared, registered, loads));
     tasks.join_next().await;
 }

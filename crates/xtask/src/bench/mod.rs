@@ -2,6 +2,7 @@
 
 mod admission;
 mod large;
+mod load;
 mod pool;
 mod questions;
 
@@ -18,6 +19,8 @@ enum Benchmark {
     Snapshot,
     /// Explaining on a live cluster of 30,000 pods, against kubectl listing them
     Live,
+    /// Reading the load on 2,000 pods, and scaling on a 429
+    Load,
 }
 
 /// What to measure, and for how long.
@@ -46,6 +49,7 @@ pub fn run(settings: &Settings) -> Result<()> {
             Benchmark::Admission => admission::run(settings)?,
             Benchmark::Pool => pool::run()?,
             Benchmark::Snapshot => questions::from_a_snapshot()?,
+            Benchmark::Load => load::run()?,
             Benchmark::Live => questions::from_a_cluster()?,
         }
     }

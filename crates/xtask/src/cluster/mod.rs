@@ -148,6 +148,19 @@ impl Cluster {
         self.contained(Path::new("sh")).args(["-c", "kill $0", id.trim()]).text().map(drop)
     }
 
+    /// Kills a pod's first container without warning, on a cluster that runs its own kubelets.
+    pub fn kill_container(&self, namespace: &str, pod: &str) -> Result<()> {
+        ensure!(self.sandbox.is_some(), "only a local cluster can kill a container");
+        let status = self.get(&format!("pod -n {namespace} {pod}"))?["status"].take();
+        let id = status["containerStatuses"][0]["containerID"]
+            .as_str()
+            .and_then(|it| it.rsplit('/').next());
+        // The sandbox has its own process ids, so nothing outside it can be found or killed.
+        let script = r#"kill -KILL "$(grep -l "$0" /proc/[0-9]*/cgroup | cut -d/ -f3)""#;
+        let id = id.filter(|it| !it.is_empty()).context("the pod has no container")?;
+        self.contained(Path::new("sh")).args(["-c", script, id]).text().map(drop)
+    }
+
     /// Stops the cluster of this name that was left running, and says whether there was one.
     pub fn stop(name: &str) -> Result<bool> {
         let folder = Self::folder_of(name);

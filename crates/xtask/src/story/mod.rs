@@ -2,10 +2,12 @@
 //!
 //! Each step checks what it tells. `say` is given each step's heading and outcome.
 
+mod long_calls;
 mod nodes;
 mod tainted_node;
 
 use anyhow::Result;
+pub use long_calls::long_calls;
 pub use nodes::{control_plane, pinned_pods};
 use serde_json::Value;
 pub use tainted_node::{TAINT, tainted_node};

@@ -26,6 +26,7 @@ use tokio::{
 
 use self::{repair::Repairer, survey::Snapshot, workloads::Workloads};
 use super::{
+    load::Report,
     registration::Outcome,
     report::{self, RETRY},
 };
@@ -40,7 +41,11 @@ const CONCURRENCY: usize = 8;
 /// The least time between rounds, so that a burst of pods costs few status writes.
 const PAUSE: Duration = Duration::from_secs(1);
 
-pub(super) async fn run(mut shared: Shared, mut registered: watch::Receiver<Option<Outcome>>) {
+pub(super) async fn run(
+    mut shared: Shared,
+    mut registered: watch::Receiver<Option<Outcome>>,
+    mut loads: watch::Receiver<Report>,
+) {
     let mut repairer = Repairer::default();
     let has_profiles =
         |shared: &Shared| shared.policy.profiles.read(Entries::is_empty) == Some(false);
@@ -53,13 +58,15 @@ pub(super) async fn run(mut shared: Shared, mut registered: watch::Receiver<Opti
         let mut workloads = Workloads::watch(&shared);
         while has_profiles(&shared) {
             let outcome = registered.borrow_and_update().clone();
+            let load = loads.borrow_and_update().clone();
             let retry_at = match outcome {
-                Some(outcome) => round(&shared, &workloads, &outcome, &mut repairer).await,
+                Some(outcome) => round(&shared, &workloads, &outcome, &load, &mut repairer).await,
                 None => None,
             };
             tokio::select! {
                 () = changed(&mut registered) => {}
                 () = shared.policy.profiles.changed() => {}
+                () = changed(&mut loads) => {}
                 () = shared.policy.namespaces.changed() => {}
                 () = shared.policy.priority_classes.changed() => {}
                 () = workloads.pods.changed() => {}
@@ -77,6 +84,7 @@ async fn round(
     shared: &Shared,
     workloads: &Workloads,
     outcome: &Outcome,
+    loads: &Report,
     repairer: &mut Repairer,
 ) -> Option<Instant> {
     let started = Instant::now();
@@ -114,6 +122,7 @@ async fn round(
                         profile.and_then(|it| obstacle(it, shared, workloads, outcome))
                     }
                 },
+                load: loads.as_ref().and_then(|all| all.get(name).cloned()),
                 tally: survey.tallies.remove(name).unwrap_or_default(),
             };
             (name.as_str(), entry, status(observed, &entry.status, now.clone()))

@@ -1,9 +1,6 @@
 //! The pods and DaemonSets that profiles are judged against, kept small.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
+use std::sync::Arc;
 
 use berth_engine::{
     merge::Binding,
@@ -15,10 +12,13 @@ use kube::{
     api::{ObjectMeta, PartialObjectMeta},
 };
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 
-use crate::{cache::Cache, controllers::daemon_set::StoredDaemonSet, run::Shared};
+use crate::{
+    cache::Cache,
+    controllers::{daemon_set::StoredDaemonSet, shapes::Shapes},
+    run::Shared,
+};
 
 /// The caches that are needed only while there is a profile.
 pub(super) struct Workloads {
@@ -48,10 +48,7 @@ impl Workloads {
     pub(super) fn watch(shared: &Shared) -> Self {
         let mut tasks = JoinSet::new();
         let client = &shared.client;
-        let exclusions = shared.config.exclusions();
-        let allowed: Vec<_> =
-            exclusions.names().map(|name| format!("metadata.namespace!={name}")).collect();
-        let allowed = allowed.join(",");
+        let allowed = shared.config.allowed_namespaces();
         let unfinished = format!("{allowed},status.phase!=Succeeded,status.phase!=Failed");
 
         let mut shapes = Shapes::default();
@@ -110,28 +107,5 @@ fn binding(metadata: &ObjectMeta) -> Binding {
         Binding::Pinned
     } else {
         Binding::Scheduled
-    }
-}
-
-/// One copy of each distinct pod.
-#[derive(Default)]
-struct Shapes {
-    by_digest: HashMap<[u8; 32], Weak<Pod>>,
-    sweep_at: usize,
-}
-
-impl Shapes {
-    fn share(&mut self, pod: Pod) -> Arc<Pod> {
-        let Ok(json) = serde_json::to_vec(&pod) else { return Arc::new(pod) };
-        if self.by_digest.len() > self.sweep_at {
-            self.by_digest.retain(|_, shape| shape.strong_count() > 0);
-            self.sweep_at = 2 * self.by_digest.len() + 64;
-        }
-        let known = self.by_digest.entry(Sha256::digest(json).into()).or_default();
-        known.upgrade().unwrap_or_else(|| {
-            let shape = Arc::new(pod);
-            *known = Arc::downgrade(&shape);
-            shape
-        })
     }
 }

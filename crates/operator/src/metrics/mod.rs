@@ -1,5 +1,7 @@
 //! Prometheus metrics. Their names and labels are part of the public contract.
 
+mod load;
+
 use std::{fmt, time::Duration};
 
 use berth_api::profile::PlacementProfileStatus;
@@ -41,21 +43,25 @@ impl Answer {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Write {
     Certificate,
+    Cost,
     Event,
     Finalizer,
     Node,
     Repair,
+    Scale,
     Status,
     Webhooks,
 }
 
 impl Write {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 9] = [
         Self::Certificate,
+        Self::Cost,
         Self::Event,
         Self::Finalizer,
         Self::Node,
         Self::Repair,
+        Self::Scale,
         Self::Status,
         Self::Webhooks,
     ];
@@ -63,10 +69,12 @@ impl Write {
     fn label(self) -> Label {
         let kind = match self {
             Self::Certificate => "certificate",
+            Self::Cost => "cost",
             Self::Event => "event",
             Self::Finalizer => "finalizer",
             Self::Node => "node",
             Self::Repair => "repair",
+            Self::Scale => "scale",
             Self::Status => "status",
             Self::Webhooks => "webhooks",
         };
@@ -83,6 +91,7 @@ pub(crate) struct Metrics {
     write_errors: Family<Label, Counter>,
     profile_ready: Family<Label<String>, Gauge>,
     profile_pods: Family<[(&'static str, String); 2], Gauge>,
+    pub(crate) load: load::LoadMetrics,
     pub(crate) leader: Gauge,
     pub(crate) certificate_expiry: Gauge,
 }
@@ -99,6 +108,7 @@ impl Metrics {
             write_errors: Family::default(),
             profile_ready: Family::default(),
             profile_pods: Family::default(),
+            load: load::LoadMetrics::default(),
             leader: Gauge::default(),
             certificate_expiry: Gauge::default(),
         };
@@ -130,6 +140,7 @@ impl Metrics {
             Unit::Seconds,
             it.certificate_expiry.clone(),
         );
+        it.load.register(registry);
         // A counter that starts at zero shows its first increase.
         for answer in Answer::ALL {
             it.requests.get_or_create(&answer.label()).inc_by(0);

@@ -1,0 +1,123 @@
+//! The part of a PlacementProfile that follows its pods' load.
+//!
+//! Doc comments here become the descriptions that `kubectl explain` shows.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Duration, is_unset};
+
+/// Where pods report their calls. Busy pods are marked, so that idle ones go first at scale-down.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Load {
+    /// Fills in whichever of port, path, inFlight, rejected and targetInFlight are not given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preset: Option<LoadPreset>,
+
+    /// The pod's port for Prometheus metrics, over plain HTTP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<i32>,
+
+    /// The path of the metrics. The default is /metrics.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+
+    /// The gauge of calls in flight, as name or name{label="value"}. Matching series are added up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_flight: Option<String>,
+
+    /// The counter of calls that were turned away for want of room, in the same form.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<String>,
+
+    /// Sets the replicas of the pods' Deployment. When absent, Berth scales nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autoscale: Option<Autoscale>,
+}
+
+/// A platform whose metrics Berth knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum LoadPreset {
+    /// The OpenFaaS watchdog.
+    OpenFaaS,
+}
+
+/// How many replicas a Deployment gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Autoscale {
+    /// The fewest. The pod label com.openfaas.scale.min can raise it.
+    #[serde(default = "default_min_replicas")]
+    pub min_replicas: i32,
+
+    /// The most. The pod label com.openfaas.scale.max can lower it.
+    #[serde(default = "default_max_replicas")]
+    pub max_replicas: i32,
+
+    /// How many calls one pod should have. With the OpenFaaS preset it defaults to `max_inflight`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_in_flight: Option<i32>,
+
+    /// How long after a rise, or a rejected call, the replicas stay up.
+    #[serde(default = "default_scale_down_after")]
+    pub scale_down_after: Duration,
+}
+
+/// The load on a profile's pods. Its numbers may be a few seconds old.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LoadStatus {
+    /// Calls in flight, over all pods.
+    pub in_flight: i64,
+
+    /// Pods that have any.
+    pub busy_pods: i64,
+
+    /// Ready pods whose metrics cannot be read. They count as busy.
+    pub unread_pods: i64,
+
+    /// Why one of those cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unread_reason: Option<String>,
+
+    /// Why a pod's deletion cost cannot be set. That also holds scale-down up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mark_refusal: Option<String>,
+
+    /// Calls that Berth has seen rejected, in all.
+    pub rejected: i64,
+
+    /// Pods that Berth has seen end with calls in flight, in all.
+    pub interrupted_pods: i64,
+
+    /// Up to ten Deployments that Berth is not scaling.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub standing_down: Vec<StandingDown>,
+}
+
+/// A Deployment that Berth leaves alone.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct StandingDown {
+    /// The Deployment's namespace.
+    pub namespace: String,
+    /// The Deployment's name.
+    pub name: String,
+    /// Why, in one word.
+    pub reason: String,
+    /// Why, and what to do.
+    pub message: String,
+}
+
+fn default_min_replicas() -> i32 {
+    1
+}
+
+/// The most that the OpenFaaS Community Edition's licence allows.
+fn default_max_replicas() -> i32 {
+    5
+}
+
+fn default_scale_down_after() -> Duration {
+    Duration::from_secs(30)
+}

@@ -1,0 +1,53 @@
+//! The deletion cost, by which a ReplicaSet lets idle pods go first, whoever scales it.
+
+use std::time::Duration;
+
+use super::{Activity, Moment, Replica, Stage};
+
+/// The cost of a busy pod. An idle one has none, which counts as zero.
+pub const BUSY_COST: i32 = 1000;
+
+/// How long a pod is idle before its mark comes off, so that short calls cause few writes.
+const COOLING: Duration = Duration::from_secs(3);
+
+/// A pod's deletion cost, and whose it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cost {
+    /// It has none.
+    Unset,
+    /// Berth has marked it busy.
+    Berths,
+    /// Someone else set it, so it is not Berth's to change.
+    Foreign(i32),
+}
+
+impl Cost {
+    /// Reads the cost annotation, and Berth's record of the value that it wrote there.
+    pub fn of(cost: Option<&str>, record: Option<&str>) -> Self {
+        match cost {
+            None => Self::Unset,
+            Some(_) if cost == record => Self::Berths,
+            Some(other) => Self::Foreign(other.parse().unwrap_or(0)),
+        }
+    }
+
+    pub(super) fn value(self) -> i32 {
+        match self {
+            Self::Unset => 0,
+            Self::Berths => BUSY_COST,
+            Self::Foreign(value) => value,
+        }
+    }
+}
+
+impl Replica {
+    /// Whether the pod is to be marked busy or unmarked, if either is due.
+    pub fn mark(&self, now: Moment) -> Option<bool> {
+        match (self.cost, self.activity) {
+            (Cost::Unset, Activity::Busy(_)) => Some(true),
+            (Cost::Unset, Activity::Unread) if self.stage == Stage::Ready => Some(true),
+            (Cost::Berths, Activity::Idle { since, .. }) if now >= since + COOLING => Some(false),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Whether a pod that has ended took calls with it.
+//!
+//! A pod that drains well exits the moment its last call ends, so its last reading is busy too.
+//! How it exited is what tells the two apart.
+
+use super::Activity;
+
+/// The status that some runtimes, such as the JVM, exit with after a clean stop on SIGTERM.
+const TERMINATED: i32 = 143;
+
+/// The status of a process that SIGKILL ended.
+const KILLED: i32 = 137;
+
+/// How a pod's main container ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit {
+    /// Its exit status.
+    pub code: i32,
+    /// How many seconds after the pod's deletion, if it was deleted.
+    pub after: Option<i64>,
+    /// The seconds that it was given.
+    pub grace: i64,
+    /// The seconds of that which its preStop hook sleeps.
+    pub pre_stop: i64,
+}
+
+/// How calls were lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum Interruption {
+    #[error(
+        "it was killed when its grace period of {0}s ran out; lengthen that with the profile's termination"
+    )]
+    GraceRanOut(i64),
+    #[error(
+        "its process exited as soon as it was told to stop; make it finish its calls on SIGTERM"
+    )]
+    DidNotDrain,
+    #[error("its process failed with exit status {0}")]
+    Failed(i32),
+    #[error("it was deleted by force, before its process had stopped")]
+    Vanished,
+}
+
+impl Interruption {
+    /// Judges a pod that had calls at its last reading. `exit` is `None` if none was reported.
+    pub fn of(exit: Option<Exit>, activity: Activity) -> Option<Self> {
+        let Some(Exit { code, after, grace, pre_stop }) = exit else {
+            // One that no longer answers may have drained while the watch was being renewed.
+            return matches!(activity, Activity::Busy(_)).then_some(Self::Vanished);
+        };
+        // These times are in whole seconds, and from two clocks.
+        match (code, after) {
+            (KILLED, Some(after)) if after + 1 >= grace => Some(Self::GraceRanOut(grace)),
+            (_, Some(after)) if after <= pre_stop + 1 => Some(Self::DidNotDrain),
+            (0, _) | (TERMINATED, Some(_)) => None,
+            _ => Some(Self::Failed(code)),
+        }
+    }
+}

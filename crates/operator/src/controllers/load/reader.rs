@@ -1,0 +1,159 @@
+//! Reading one pod's metrics, in a task of its own, so that no pod can hold another up.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use berth_engine::load::{PageReader, READ_EVERY, Reading, Rules, Unreadable};
+use http_body_util::{BodyExt, Empty};
+use hyper::{Request, StatusCode, body::Bytes, client::conn::http1, header};
+use hyper_util::rt::TokioIo;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{
+    net::TcpStream,
+    sync::{Notify, Semaphore, mpsc::UnboundedSender},
+    task::JoinSet,
+    time::{Instant, sleep_until, timeout},
+};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The most that one connection buffers, which also bounds a response's headers.
+const BUFFER: usize = 16 << 10;
+
+/// Connections to pods may take half of the process's files. The webhook must never run out.
+static SOCKETS: LazyLock<Semaphore> = LazyLock::new(|| {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If the limit cannot be raised, the one in force is read back below.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20);
+    Semaphore::new(usize::try_from(files / 2).unwrap_or(512))
+});
+
+/// One reading of one pod.
+pub(super) struct Sample {
+    pub(super) uid: Arc<str>,
+    pub(super) at: Instant,
+    pub(super) reading: Result<Reading, Unreadable>,
+}
+
+/// Reads a pod until it is dropped.
+pub(super) struct Reader {
+    hurry: Arc<Notify>,
+    _task: JoinSet<()>,
+}
+
+impl Reader {
+    pub(super) fn start(
+        uid: Arc<str>,
+        ip: IpAddr,
+        rules: Arc<Rules>,
+        samples: UnboundedSender<Sample>,
+    ) -> Self {
+        let (hurry, mut task) = (Arc::new(Notify::new()), JoinSet::new());
+        let hurried = hurry.clone();
+        task.spawn(async move {
+            let mut endpoint =
+                Endpoint { address: SocketAddr::new(ip, rules.port), rules, open: None };
+            // The second reading comes early, by a part that spreads the pods over the period.
+            let mut pause =
+                READ_EVERY * uid.bytes().map(u32::from).sum::<u32>().wrapping_rem(20) / 20;
+            loop {
+                let begun = Instant::now();
+                let reading =
+                    timeout(PATIENCE, endpoint.read()).await.unwrap_or(Err(Unreadable::TimedOut));
+                if samples.send(Sample { uid: uid.clone(), at: Instant::now(), reading }).is_err() {
+                    return;
+                }
+                tokio::select! {
+                    () = sleep_until(begun + std::mem::replace(&mut pause, READ_EVERY)) => {}
+                    () = hurried.notified() => {}
+                }
+            }
+        });
+        Self { hurry, _task: task }
+    }
+
+    /// Has the next reading begin now.
+    pub(super) fn hurry(&self) {
+        self.hurry.notify_one();
+    }
+}
+
+struct Endpoint {
+    address: SocketAddr,
+    rules: Arc<Rules>,
+    /// Taken while in use, so that a reading which fails or is cut short closes it.
+    open: Option<Connection>,
+}
+
+struct Connection {
+    sender: http1::SendRequest<Empty<Bytes>>,
+    _driver: JoinSet<()>,
+}
+
+fn unreachable(error: impl std::fmt::Display) -> Unreadable {
+    Unreadable::Unreachable(error.to_string())
+}
+
+impl Endpoint {
+    async fn read(&mut self) -> Result<Reading, Unreadable> {
+        if let Some(connection) = self.open.take() {
+            match self.read_over(connection).await {
+                // The pod may only have closed a connection that was idle.
+                Err(Unreadable::Unreachable(_)) => {}
+                other => return other,
+            }
+        }
+        let connection = self.connect().await?;
+        self.read_over(connection).await
+    }
+
+    async fn connect(&self) -> Result<Connection, Unreadable> {
+        let permit = SOCKETS
+            .try_acquire()
+            .map_err(|_| unreachable("Berth's limit on open files is too low for so many pods"))?;
+        let stream = TcpStream::connect(self.address).await.map_err(unreachable)?;
+        let (sender, driver) = http1::Builder::new()
+            .max_buf_size(BUFFER)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(unreachable)?;
+        let mut task = JoinSet::new();
+        // Its errors reach whoever is waiting for a response.
+        task.spawn(async move { drop((driver.await, permit)) });
+        Ok(Connection { sender, _driver: task })
+    }
+
+    async fn read_over(&mut self, mut connection: Connection) -> Result<Reading, Unreadable> {
+        let request = Request::get(&self.rules.path)
+            .header(header::HOST, self.address.to_string())
+            .header(
+                header::ACCEPT,
+                "text/plain; version=0.0.4, application/openmetrics-text; q=0.5",
+            )
+            .header(header::USER_AGENT, "berth")
+            .body(Empty::new());
+        connection.sender.ready().await.map_err(unreachable)?;
+        let mut response = connection
+            .sender
+            .send_request(request.map_err(unreachable)?)
+            .await
+            .map_err(unreachable)?;
+        if response.status() != StatusCode::OK {
+            return Err(Unreadable::Status(response.status().as_u16()));
+        }
+        let mut page = PageReader::new(&self.rules);
+        while let Some(frame) = response.body_mut().frame().await {
+            frame
+                .map_err(unreachable)?
+                .data_ref()
+                .into_iter()
+                .try_for_each(|piece| page.feed(piece))?;
+        }
+        self.open = Some(connection);
+        page.finish()
+    }
+}

@@ -1,0 +1,203 @@
+//! The pods and Deployments that have a profile with `load`, and what is remembered of each.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use berth_engine::{
+    Catalog,
+    catalog::Namespace,
+    load::{
+        Activity, Bounds, Cost, Meter, Moment, Replica, Rules, Scaler, Stage, StandDown, governing,
+    },
+    pod::Pod,
+    selector::Labels,
+};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{
+    objects::{LoadDeployment, LoadPod, Objects},
+    reader::{Reader, Sample},
+};
+use crate::cache::Entries;
+
+pub(super) struct Followed {
+    /// `namespace/name`.
+    pub(super) key: String,
+    pub(super) pod: Arc<LoadPod>,
+    /// The `namespace/name` of its Deployment.
+    pub(super) deployment: Option<String>,
+    /// `None` for a pod that has lost its profile, and has only a mark to be taken off.
+    pub(super) profile: Option<(String, Arc<Rules>)>,
+    pub(super) meter: Meter,
+    pub(super) reader: Option<Reader>,
+    cost_changed: Moment,
+    /// The version that its cost was last written over, and when.
+    pub(super) written: Option<(String, Moment)>,
+    /// Why that failed, for as long as it is still wanted.
+    pub(super) refusal: Option<String>,
+}
+
+impl Followed {
+    pub(super) fn replica(&self, now: Moment) -> Replica {
+        Replica {
+            stage: self.pod.stage,
+            activity: if self.pod.is_down {
+                Activity::Idle { since: Moment::ZERO, seen: now }
+            } else {
+                self.meter.activity(now)
+            },
+            cost: self.pod.cost,
+            cost_changed: self.cost_changed,
+        }
+    }
+}
+
+pub(super) struct Scaled {
+    pub(super) deployment: Arc<LoadDeployment>,
+    pub(super) profile: String,
+    pub(super) bounds: Bounds,
+    pub(super) autoscaler: Option<String>,
+    pub(super) scaler: Scaler,
+    pub(super) is_writing: bool,
+    pub(super) standing_down: Option<StandDown>,
+}
+
+#[derive(Default)]
+pub(super) struct Roster {
+    /// By UID.
+    pub(super) pods: HashMap<Arc<str>, Followed>,
+    /// By `namespace/name`.
+    pub(super) deployments: BTreeMap<String, Scaled>,
+}
+
+/// The policies that say who is on the roster.
+pub(super) struct Charter<'a> {
+    pub(super) catalog: &'a Catalog,
+    pub(super) namespaces: &'a Entries<Arc<Labels>>,
+}
+
+impl Charter<'_> {
+    fn profile(&self, namespace: &str, pod: &Pod) -> Option<(String, Arc<Rules>)> {
+        let labels = self.namespaces.get(namespace).map(Arc::as_ref);
+        let (profile, rules) = governing(self.catalog, pod, Namespace { name: namespace, labels })?;
+        Some((profile.name().to_owned(), rules.clone()))
+    }
+}
+
+pub(super) fn split(key: &str) -> (&str, &str) {
+    key.split_once('/').unwrap_or(("", key))
+}
+
+impl Roster {
+    /// Brings the pods up to date, and gives those that have ended.
+    pub(super) fn update_pods(
+        &mut self,
+        now: Moment,
+        objects: &Objects,
+        charter: &Charter,
+        samples: &UnboundedSender<Sample>,
+    ) -> Vec<Followed> {
+        let mut before = std::mem::take(&mut self.pods);
+        objects.pods.read(|all| {
+            // The pods of a workload come together, and have the same profiles.
+            let mut last = None;
+            for (key, pod) in all.iter().filter_map(|(key, pod)| Some((key, pod.as_ref()?))) {
+                let (namespace, known) = (split(key).0, before.remove(&pod.uid));
+                let group = (namespace, Arc::as_ptr(&pod.shape));
+                last.take_if(|(other, _)| *other != group);
+                let profile =
+                    &last.get_or_insert_with(|| (group, charter.profile(namespace, &pod.shape))).1;
+                if profile.is_some() || pod.cost == Cost::Berths {
+                    self.pods.insert(
+                        pod.uid.clone(),
+                        follow(now, key, pod, profile.as_ref(), known, samples),
+                    );
+                }
+            }
+        });
+        before.into_values().collect()
+    }
+
+    pub(super) fn update_deployments(&mut self, now: Moment, objects: &Objects, charter: &Charter) {
+        let mut before = std::mem::take(&mut self.deployments);
+        let Some(scalable) = &objects.scalable else { return };
+        let targets = scalable.autoscalers.read(|all| {
+            let target = |(key, target): (&String, &Option<String>)| {
+                let (namespace, name) = split(key);
+                Some((format!("{namespace}/{}", target.as_ref()?), name.to_owned()))
+            };
+            all.iter().filter_map(target).collect::<HashMap<_, _>>()
+        });
+        // Until the autoscalers are known, any Deployment could have one.
+        let Some(mut targets) = targets else { return };
+        scalable.deployments.read(|all| {
+            for (key, deployment) in all {
+                let Some((profile, rules)) = charter.profile(split(key).0, &deployment.template)
+                else {
+                    continue;
+                };
+                let Some(bounds) = rules.bounds(&deployment.template) else { continue };
+                let known = before.remove(key).filter(|it| it.deployment.uid == deployment.uid);
+                let (scaler, is_writing, standing_down) = known.map_or_else(
+                    || (Scaler::new(now), false, None),
+                    |it| (it.scaler, it.is_writing, it.standing_down),
+                );
+                let (deployment, autoscaler) = (deployment.clone(), targets.remove(key));
+                self.deployments.insert(
+                    key.clone(),
+                    Scaled {
+                        deployment,
+                        profile,
+                        bounds,
+                        autoscaler,
+                        scaler,
+                        is_writing,
+                        standing_down,
+                    },
+                );
+            }
+        });
+    }
+}
+
+fn follow(
+    now: Moment,
+    key: &str,
+    pod: &Arc<LoadPod>,
+    profile: Option<&(String, Arc<Rules>)>,
+    known: Option<Followed>,
+    samples: &UnboundedSender<Sample>,
+) -> Followed {
+    let mut followed = match known {
+        Some(known) if known.profile.as_ref().map(|it| &it.1) == profile.map(|it| &it.1) => known,
+        _ => Followed {
+            key: key.to_owned(),
+            pod: pod.clone(),
+            deployment: None,
+            profile: None,
+            meter: if pod.stage < Stage::Unready { Meter::from_zero() } else { Meter::default() },
+            reader: None,
+            cost_changed: now,
+            written: None,
+            refusal: None,
+        },
+    };
+    // A pod can be taken out of its ReplicaSet, to be debugged.
+    if followed.deployment.as_deref().map(|it| split(it).1) != pod.deployment.as_deref() {
+        followed.deployment =
+            pod.deployment.as_ref().map(|name| format!("{}/{name}", split(key).0));
+    }
+    if followed.pod.cost != pod.cost {
+        followed.cost_changed = now;
+    }
+    followed.reader.take_if(|_| followed.pod.ip != pod.ip);
+    if let (None, Some(ip), Some((_, rules))) = (&followed.reader, pod.ip, profile) {
+        followed.reader = Some(Reader::start(pod.uid.clone(), ip, rules.clone(), samples.clone()));
+    }
+    if followed.profile.as_ref() != profile {
+        followed.profile = profile.cloned();
+    }
+    Followed { pod: pod.clone(), ..followed }
+}

@@ -1,0 +1,117 @@
+//! Each profile's load, for its status and for metrics.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use berth_api::load::{LoadStatus, StandingDown};
+use berth_engine::{
+    load::{Activity, Moment, Stage},
+    status::MAX_LISTED,
+};
+
+use super::roster::{Roster, split};
+use crate::run::Shared;
+
+/// By profile. `None` until the leader has read the pods once, and so has anything to say.
+pub(in crate::controllers) type Report = Option<Arc<BTreeMap<String, LoadStatus>>>;
+
+/// The counts that go on from one leader to the next, by way of the profile's status.
+#[derive(Default)]
+pub(super) struct Totals(BTreeMap<String, LoadStatus>);
+
+fn as_count(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+impl Totals {
+    /// Keeps a total for each profile that has `load`, and for no other.
+    pub(super) fn follow<'a>(&mut self, profiles: impl Iterator<Item = &'a str>, shared: &Shared) {
+        let stored = |name: &str| {
+            let LoadStatus { rejected, interrupted_pods, .. } =
+                shared.policy.profiles.get(name)?.status.load.clone()?;
+            Some(LoadStatus { rejected, interrupted_pods, ..LoadStatus::default() })
+        };
+        let mut before = std::mem::take(&mut self.0);
+        self.0 = profiles
+            .map(|name| {
+                (name.to_owned(), before.remove(name).or_else(|| stored(name)).unwrap_or_default())
+            })
+            .collect();
+    }
+
+    pub(super) fn add(
+        &mut self,
+        profile: &str,
+        rejected: u64,
+        interrupted_pods: u64,
+        shared: &Shared,
+    ) {
+        if let Some(total) = self.0.get_mut(profile) {
+            total.rejected = total.rejected.saturating_add(as_count(rejected));
+            total.interrupted_pods =
+                total.interrupted_pods.saturating_add(as_count(interrupted_pods));
+            shared.metrics.load.count(profile, rejected, interrupted_pods);
+        }
+    }
+
+    /// Each profile's status, with every Deployment that is left alone.
+    pub(super) fn with(&self, now: Moment, roster: &Roster) -> BTreeMap<String, LoadStatus> {
+        let (mut all, mut examples) = (self.0.clone(), BTreeMap::new());
+        for followed in roster.pods.values() {
+            let Some((name, status)) =
+                followed.profile.as_ref().and_then(|(name, _)| Some((name, all.get_mut(name)?)))
+            else {
+                continue;
+            };
+            if followed.refusal > status.mark_refusal {
+                status.mark_refusal.clone_from(&followed.refusal);
+            }
+            match followed.meter.activity(now) {
+                Activity::Busy(calls) => {
+                    status.in_flight = status.in_flight.saturating_add(as_count(calls));
+                    status.busy_pods += 1;
+                }
+                Activity::Unread
+                    if followed.pod.stage == Stage::Ready && !followed.pod.is_leaving =>
+                {
+                    status.unread_pods += 1;
+                    // The same example each time, so that status does not change for nothing.
+                    let example = examples.entry(name).or_insert(&followed.key);
+                    if followed.key <= **example {
+                        *example = &followed.key;
+                        status.unread_reason = followed
+                            .meter
+                            .trouble()
+                            .map(|why| format!("pod {}: {why}", followed.key));
+                    }
+                }
+                _ => {}
+            }
+        }
+        for (key, scaled) in &roster.deployments {
+            if let Some((why, status)) =
+                scaled.standing_down.as_ref().zip(all.get_mut(&scaled.profile))
+            {
+                let (namespace, name) = split(key);
+                let (namespace, name, reason) =
+                    (namespace.to_owned(), name.to_owned(), why.reason().to_owned());
+                status.standing_down.push(StandingDown {
+                    namespace,
+                    name,
+                    reason,
+                    message: why.to_string(),
+                });
+            }
+        }
+        all
+    }
+}
+
+/// The statuses as they are stored, which stay small.
+pub(super) fn shortened(
+    mut all: BTreeMap<String, LoadStatus>,
+) -> Arc<BTreeMap<String, LoadStatus>> {
+    for status in all.values_mut() {
+        status.standing_down.truncate(MAX_LISTED);
+    }
+    Arc::new(all)
+}

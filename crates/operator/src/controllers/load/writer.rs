@@ -1,0 +1,146 @@
+//! The writes that follow from load. They run beside the decisions, and never hold those up.
+
+use std::sync::Arc;
+
+use berth_api::names::{BUSY_ANNOTATION, DELETION_COST_ANNOTATION};
+use berth_cluster::{ApiError, Attempt, write};
+use berth_engine::load::{BUSY_COST, Move};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ObjectReference, Pod},
+};
+use kube::{Api, api::Patch};
+use serde_json::json;
+use tokio::{sync::Semaphore, task::JoinSet};
+use tracing::{info, warn};
+
+use super::{
+    objects::LoadDeployment,
+    roster::{Followed, split},
+};
+use crate::{
+    events::{self, Notice, Severity},
+    metrics::Write,
+    run::Shared,
+};
+
+/// How many costs are being written at once, at most.
+const CONCURRENCY: usize = 16;
+
+/// How many may wait their turn.
+const BACKLOG: usize = 1024;
+
+/// A write whose outcome the decisions need.
+pub(super) enum Done {
+    Scaling(Scaling),
+    /// With the pod's UID.
+    MarkRefused(Arc<str>, ApiError),
+}
+
+/// How an attempt to scale went.
+pub(super) struct Scaling {
+    pub(super) key: String,
+    pub(super) uid: String,
+    pub(super) generation: i64,
+    pub(super) made: Move,
+    pub(super) outcome: Result<(), ApiError>,
+}
+
+pub(super) struct Writer {
+    shared: Shared,
+    turns: Arc<Semaphore>,
+    tasks: JoinSet<Option<Done>>,
+}
+
+pub(super) fn reference(api_version: &str, kind: &str, key: &str, uid: &str) -> ObjectReference {
+    let (namespace, name) = split(key);
+    let [api_version, kind, namespace, name, uid] =
+        [api_version, kind, namespace, name, uid].map(|it| Some(it.to_owned()));
+    ObjectReference { api_version, kind, name, namespace, uid, ..ObjectReference::default() }
+}
+
+impl Writer {
+    pub(super) fn new(shared: &Shared) -> Self {
+        Self {
+            shared: shared.clone(),
+            turns: Arc::new(Semaphore::new(CONCURRENCY)),
+            tasks: JoinSet::new(),
+        }
+    }
+
+    /// The writes that have ended since this was last called.
+    pub(super) fn finished(&mut self) -> Vec<Done> {
+        std::iter::from_fn(|| self.tasks.try_join_next()).flatten().flatten().collect()
+    }
+
+    /// Begins to mark or unmark a pod, unless it has changed. Says no if too many are under way.
+    pub(super) fn mark(&mut self, followed: &Followed, is_busy: bool) -> bool {
+        if self.tasks.len() >= BACKLOG {
+            return false;
+        }
+        let (turns, uid) = (self.turns.clone(), followed.pod.uid.clone());
+        let cost = is_busy.then(|| BUSY_COST.to_string());
+        let annotations = json!({DELETION_COST_ANNOTATION: cost, BUSY_ANNOTATION: cost});
+        let patch = Patch::Merge(
+            json!({"metadata": {"resourceVersion": followed.pod.version, "annotations": annotations}}),
+        );
+        let (shared, key) = (self.shared.clone(), followed.key.clone());
+        self.tasks.spawn(async move {
+            let (namespace, name) = split(&key);
+            let api = Api::<Pod>::namespaced(shared.client.clone(), namespace);
+            let turn = turns.acquire().await;
+            let written = api.patch_metadata(name, &write::patch_params(), &patch).await;
+            drop(turn);
+            match shared
+                .metrics
+                .wrote(Write::Cost, written)
+                .to(format_args!("set the deletion cost of pod {key}"))
+            {
+                Err(error) if !error.is_conflict() && !error.is_not_found() => {
+                    warn!("{error}; retrying");
+                    Some(Done::MarkRefused(uid, error))
+                }
+                _ => None,
+            }
+        });
+        true
+    }
+
+    /// Begins to scale a Deployment, unless it has changed.
+    pub(super) fn scale(&mut self, key: &str, deployment: &LoadDeployment, made: Move) {
+        let patch = Patch::Merge(
+            json!({"metadata": {"resourceVersion": deployment.version}, "spec": {"replicas": made.to}}),
+        );
+        let (shared, key) = (self.shared.clone(), key.to_owned());
+        let (uid, generation) = (deployment.uid.clone(), deployment.generation);
+        self.tasks.spawn(async move {
+            let (namespace, name) = split(&key);
+            let api = Api::<Deployment>::namespaced(shared.client.clone(), namespace);
+            let written = api.patch_scale(name, &write::patch_params(), &patch).await.map(drop);
+            let outcome = shared
+                .metrics
+                .wrote(Write::Scale, written)
+                .to(format_args!("scale Deployment {key}"));
+            Some(Done::Scaling(Scaling { key, uid, generation, made, outcome }))
+        });
+    }
+
+    /// Begins to record an event.
+    pub(super) fn announce(
+        &mut self,
+        regarding: ObjectReference,
+        severity: Severity,
+        reason: &str,
+        note: String,
+    ) {
+        info!(namespace = regarding.namespace, name = regarding.name, reason, "{note}");
+        if self.shared.is_paused() {
+            return;
+        }
+        let (shared, notice) = (self.shared.clone(), Notice::new(severity, reason, note));
+        self.tasks.spawn(async move {
+            events::publish(&shared, &regarding, notice).await;
+            None
+        });
+    }
+}

@@ -1,0 +1,162 @@
+//! How fast Berth answers load, and what following it costs.
+
+use std::{
+    fs,
+    process::Command,
+    thread::{self, sleep},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::quartiles;
+use crate::{
+    build,
+    calls::{Answer, Function},
+    cluster::{Cluster, Kubelets, free_port},
+    command::{Run, eventually},
+    image,
+    install::{self, Operator},
+};
+
+const PODS: u32 = 2000;
+const WATCHED: Duration = Duration::from_secs(30);
+const ROUNDS: u32 = 7;
+
+pub(super) fn run() -> Result<()> {
+    cost()?;
+    match Kubelets::local() {
+        Ok(kubelets) => reaction(kubelets),
+        Err(why) => {
+            println!("The reaction to a 429 is not measured: kubelets cannot run, as {why:#}");
+            Ok(())
+        }
+    }
+}
+
+/// The seconds of processor time that a process has used.
+fn processor_time(process: u32) -> Result<f64> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
+    let fields = stat.rsplit_once(')').context("a process has no name")?.1.split_whitespace();
+    // They are in hundredths, whatever the kernel's own tick.
+    Ok(fields.skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
+}
+
+/// Every pod has the address of one function on loopback, and so a connection of its own to it.
+fn cost() -> Result<()> {
+    let (berth, fixtures) = (build::release("berth")?, build::release("berth-fixtures")?);
+    let cluster = Cluster::control_plane("bench-load", &["node"])?;
+    let (port, metrics) = (free_port()?, free_port()?);
+    let args = format!("function --address 127.0.0.1 --port {port} --metrics-port {metrics}");
+    let mut function = Command::new("sh");
+    cluster.spawn(
+        "function",
+        function.args(["-c", &format!("ulimit -n 8192; exec \"$0\" {args}")]).arg(fixtures),
+    )?;
+    let pod = |index| {
+        json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("function-{index}"), "namespace": "default"},
+            "spec": {"nodeName": "node", "containers": [{"name": "app", "image": "none"}]},
+        })
+    };
+    let list =
+        |items: Vec<Value>| json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
+    cluster
+        .kubectl_command("create --validate=false -f -")
+        .feed(&list((0..PODS).map(pod).collect()))?;
+    let mut pods = cluster.list("pods")?;
+    for pod in &mut pods {
+        (pod["status"]["phase"], pod["status"]["podIP"]) = ("Running".into(), "127.0.0.1".into());
+        pod["status"]["conditions"] = json!([{"type": "Ready", "status": "True"}]);
+    }
+    cluster
+        .kubectl_command("replace --validate=false --subresource status -f -")
+        .feed(&list(pods))?;
+
+    install::crds(&cluster, &berth)?;
+    let operator = Operator::start(&cluster, &berth, "")?;
+    let spec = json!({"namespaceSelector": {}, "podSelector": {}, "load": {"preset": "OpenFaaS", "port": metrics, "autoscale": {}}});
+    cluster.apply(&json!({"apiVersion": "berth.dev/v1alpha1", "kind": "PlacementProfile", "metadata": {"name": "bench"}, "spec": spec}).to_string())?;
+    // Each pod reports the one call that is in flight, which proves that each is being read.
+    let mut call = Command::new("curl");
+    cluster.spawn(
+        "call",
+        call.args(["--silent", "--noproxy", "*", &format!("http://127.0.0.1:{port}/work/600")]),
+    )?;
+    let are_all_read = || {
+        let status = cluster.get("placementprofile bench")?["status"]["load"].take();
+        ensure!(status["busyPods"] == PODS, "{status}");
+        Ok(())
+    };
+    eventually("every pod to be read", are_all_read)?;
+    sleep(Duration::from_secs(3));
+
+    let used = || {
+        Ok::<_, anyhow::Error>((
+            processor_time(operator.process.id())?,
+            operator.metric("berth_api_writes_total")?,
+        ))
+    };
+    let before = used()?;
+    sleep(WATCHED);
+    let after = used()?;
+    are_all_read()?;
+    println!(
+        "\nReading {PODS} pods every 2 s: {:.2} of a core (target under 0.25), and {} API writes in {WATCHED:?} (target 0)",
+        (after.0 - before.0) / WATCHED.as_secs_f64(),
+        after.1 - before.1,
+    );
+    Ok(())
+}
+
+fn reaction(kubelets: Kubelets) -> Result<()> {
+    let cluster = Cluster::with_kubelets("bench-scaling", kubelets, &image::all()?)?;
+    install::chart(&cluster, "")?;
+    cluster.add_namespace("openfaas-fn")?;
+    let example = |name| fs::read_to_string(build::root().join("examples/long-calls").join(name));
+    cluster
+        .apply(&example("profile.yaml")?.replace("scaleDownAfter: 15s", "scaleDownAfter: 6s"))?;
+    cluster.kubectl("wait --for condition=Ready placementprofile/long-calls")?;
+    cluster.apply(&example("function.yaml")?)?;
+
+    let function = Function { cluster: &cluster, name: "render" };
+    let time = |condition: &str| {
+        let started = Instant::now();
+        cluster.kubectl(&format!("wait -n openfaas-fn --timeout 1m --for {condition}"))?;
+        Ok::<_, anyhow::Error>(started.elapsed().as_secs_f64())
+    };
+    let (mut rises, mut departures) = (Vec::new(), Vec::new());
+    for round in 1..=ROUNDS {
+        eprintln!("Round {round} of {ROUNDS}");
+        let pod =
+            eventually("the function", || function.endpoints()?.pop().context("no pod is Ready"))?;
+        rises.push(thread::scope(|scope| {
+            scope.spawn(|| function.call_pod(&pod, 4));
+            // Each round meets the readings at another point in their period.
+            sleep(Duration::from_millis(500 + u64::from(round) * 290));
+            ensure!(
+                function.call_pod(&pod, 1)? == Answer::Rejected,
+                "the second call was not rejected"
+            );
+            time("jsonpath={.spec.replicas}=2 deployment/render")
+        })?);
+        time("jsonpath={.spec.replicas}=1 deployment/render")?;
+        let started = Instant::now();
+        eventually("the idle pod to go", || {
+            (function.pods()?.len() == 1).then_some(()).context("it has not")
+        })?;
+        departures.push(started.elapsed().as_secs_f64());
+    }
+    for (what, times, target) in [
+        ("a 429 to the new replica count", rises, 3),
+        ("scale-down to the idle pod being gone", departures, 10),
+    ] {
+        let slowest = times.iter().copied().fold(0.0, f64::max);
+        println!(
+            "From {what}: {:.1} s, and {slowest:.1} s at worst (target under {target})",
+            quartiles(times)[1]
+        );
+    }
+    Ok(())
+}
