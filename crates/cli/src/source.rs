@@ -48,6 +48,13 @@ impl SourceArgs {
         };
         let mut loader = Loader::default();
         berth_manifests::snapshot::read(path, &mut loader).map_err(Mistakes)?;
+        if loader.snapshot().is_blank() {
+            return Err(format!(
+                "{} has no Node or Pod; write it with berth snapshot",
+                path.display()
+            )
+            .into());
+        }
         Ok(Source { loader, client: None, home: namespace.unwrap_or("default").to_owned() })
     }
 }

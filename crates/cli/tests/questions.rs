@@ -220,6 +220,8 @@ fn bad_input_says_what_to_do() {
         ("plan --label a=b/c --node fn-1", CLUSTER),
         ("plan -f app.yaml", CLUSTER),
         ("audit", ""),
+        ("audit", &CLUSTER.replace("kind: List", "kind: LIST")),
+        ("audit", MANIFEST),
         ("audit", &whole[..2000]),
         ("audit", &whole.replace("\"cpu\": \"4\"", "\"cpu\": [4]")),
         ("audit", "{\"items\": [{\"name\": 1}]}"),

@@ -75,6 +75,11 @@ fn read_one(file: &str, reader: impl Read, loader: &mut Loader) -> Result<(), Ve
     for document in &documents {
         let members = document.value().as_object().cloned().unwrap_or_default();
         check_version(&members).map_err(whole)?;
+        if members.contains_key("items")
+            && !document.value()["kind"].as_str().is_some_and(|it| it.ends_with("List"))
+        {
+            return Err(whole("it has items, so its kind must be List".to_owned()));
+        }
         for object in document.objects() {
             let added = loader
                 .add(object.value.to_string().as_bytes(), Some((object.api_version, object.kind)));

@@ -89,6 +89,11 @@ impl Snapshot {
         self.coverage.get(&kind) == Some(&Coverage::Whole)
     }
 
+    /// Whether nothing at all is known of nodes or of pods, not even that they could not be read.
+    pub fn is_blank(&self) -> bool {
+        !self.coverage.contains_key(&Kind::Node) && !self.coverage.contains_key(&Kind::Pod)
+    }
+
     /// Why a kind was not wholly read, if it was not.
     pub fn gap(&self, kind: Kind) -> Option<String> {
         match self.coverage.get(&kind) {
