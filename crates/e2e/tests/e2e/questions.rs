@@ -116,6 +116,8 @@ fn audit_finds_each_kind_of_trouble_alike_in_the_cluster_and_in_its_snapshots() 
     world.run("delete placementprofile orphaned");
     world.settle(&pool("gpu", ""), "InSync");
     world.put(&pod("default", "stowaway", "spec: {nodeName: a}"));
+    // With pods in one namespace alone, kubectl's dump would look as if it was made without -A.
+    world.put(&pod("kube-system", "elsewhere", "spec: {nodeName: b}"));
 
     let live = world.report("audit");
     let expected = [
