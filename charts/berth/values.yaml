@@ -34,6 +34,14 @@ certificate:
   # How long Berth's own certificates last. Each is replaced when a third of that is left.
   lifetime: 8760h
 
+# The pods that run a SchedulerPolicy. They share Berth's imagePullSecrets, priorityClassName,
+# tolerations and nodeSelector.
+scheduler:
+  # An image with kube-scheduler on its PATH. When unset, the official one at the API server's version.
+  image: ""
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
 crds:
   # They are upgraded with the release, and stay when it is uninstalled.
   install: true

@@ -31,3 +31,13 @@ labels:
 {{- end }}
 {{- $port }}
 {{- end }}
+
+{{- define "berth.image" -}}
+{{ printf "%s:%s" .Values.image.repository (toString .Values.image.tag) }}
+{{- end }}
+
+{{/* Schedulers' pods run where Berth's do. */}}
+{{- define "berth.schedulerPod" -}}
+{{- $shared := pick .Values "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+{{- merge (dict "imagePullPolicy" .Values.image.pullPolicy "resources" .Values.scheduler.resources) $shared | toJson }}
+{{- end }}

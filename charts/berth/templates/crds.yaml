@@ -1459,7 +1459,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready is true when the profile is valid and the API server sends its new pods to Berth.
+                description: "Ready is true when the profile is valid and the API server sends its new pods to Berth.\nSchedulerReady is there while the scheduler that it names is not known to be ready."
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -2199,6 +2199,219 @@ spec:
         x-kubernetes-validations:
         - message: metadata.name must be cluster, since there is only one
           rule: self.metadata.name == 'cluster'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: schedulerpolicies.berth.dev
+spec:
+  group: berth.dev
+  names:
+    categories:
+    - berth
+    kind: SchedulerPolicy
+    plural: schedulerpolicies
+    singular: schedulerpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.preset
+      name: Preset
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A SchedulerPolicy configures the kube-scheduler of its name. default-scheduler is the cluster's own.
+        properties:
+          spec:
+            description: How one kube-scheduler is configured.
+            properties:
+              config:
+                description: A KubeSchedulerConfiguration of any version, or a legacy Policy.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              configMapRef:
+                description: A ConfigMap in Berth's namespace that holds what config would.
+                nullable: true
+                properties:
+                  key:
+                    default: policy.cfg
+                    description: The entry's key.
+                    maxLength: 253
+                    pattern: ^[-._A-Za-z0-9]+$
+                    type: string
+                  name:
+                    description: The ConfigMap's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - name
+                type: object
+              preset:
+                description: LowNodeUtilization spreads pods, as by default. HighNodeUtilization packs them onto few nodes. NoScoring takes any node that fits.
+                enum:
+                - LowNodeUtilization
+                - HighNodeUtilization
+                - NoScoring
+                nullable: true
+                type: string
+              replicas:
+                description: How many pods run this scheduler, of which one leads. By default 2. Not for default-scheduler.
+                format: int32
+                maximum: 9.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            type: object
+            x-kubernetes-validations:
+            - message: must have at most one of preset, config and configMapRef
+              rule: "[has(self.preset), has(self.config), has(self.configMapRef)].filter(it, it).size() <= 1"
+          status:
+            description: What Berth last observed.
+            nullable: true
+            properties:
+              conditions:
+                description: "Ready is true while the scheduler places pods, on whatever configuration. Accepted is true\nwhen every instance runs this one."
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              instances:
+                description: What each supervisor says of itself.
+                items:
+                  description: One supervisor and its kube-scheduler.
+                  properties:
+                    activeHash:
+                      default: ""
+                      description: Identifies the configuration that it runs.
+                      type: string
+                    error:
+                      default: ""
+                      description: Why it does not run the policy's configuration.
+                      type: string
+                    fault:
+                      description: What is wrong with its kube-scheduler, whatever the policy says.
+                      type: string
+                    leader:
+                      default: false
+                      description: Whether its kube-scheduler is the one that places pods.
+                      type: boolean
+                    name:
+                      description: Its pod, or for a static pod its node.
+                      type: string
+                    observedHash:
+                      default: ""
+                      description: Identifies the edit of the policy and its ConfigMap that this entry answers.
+                      type: string
+                    ready:
+                      default: false
+                      description: Whether its kube-scheduler answers as ready, and the lease is being renewed.
+                      type: boolean
+                    step:
+                      default: Waiting
+                      description: How far it is with that edit.
+                      enum:
+                      - Waiting
+                      - Trying
+                      - Applied
+                      - Refused
+                      - RolledBack
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              notes:
+                description: What has no equivalent in this cluster's kube-scheduler, and what Berth changed.
+                items:
+                  description: Something about one field of a configuration.
+                  properties:
+                    field:
+                      description: The field, within the configuration.
+                      type: string
+                    message:
+                      description: The details.
+                      type: string
+                    type:
+                      description: What became of the field.
+                      enum:
+                      - Dropped
+                      - Changed
+                      - Unchecked
+                      type: string
+                  required:
+                  - field
+                  - message
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: SchedulerPolicy
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+        - message: "spec.replicas: remove it, since default-scheduler runs once on each control-plane node"
+          rule: self.metadata.name != 'default-scheduler' || !has(self.spec.replicas)
     served: true
     storage: true
     subresources:

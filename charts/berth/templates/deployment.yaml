@@ -42,7 +42,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: operator
-          image: {{ printf "%s:%s" .Values.image.repository (toString .Values.image.tag) | quote }}
+          image: {{ include "berth.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - operator
@@ -52,6 +52,11 @@ spec:
             - --metrics-port={{ .Values.metrics.port }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
+            - --image={{ include "berth.image" . }}
+            {{- with .Values.scheduler.image }}
+            - --scheduler-image={{ . }}
+            {{- end }}
+            - {{ printf "--scheduler-pod=%s" (include "berth.schedulerPod" .) | quote }}
             {{- with .Values.excludedNamespaces }}
             - --excluded-namespaces={{ join "," . }}
             {{- end }}

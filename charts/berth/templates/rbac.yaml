@@ -27,14 +27,15 @@ rules:
     resources: [placementpools]
     verbs: [list, watch, patch]
   - apiGroups: [berth.dev]
-    resources: [clusterplacements]
+    resources: [clusterplacements, schedulerpolicies]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
   # Status. `patch` on pods adds tolerations to Pending ones, and marks busy ones.
   - apiGroups: [berth.dev]
-    resources: [placementprofiles/status, placementpools/status, clusterplacements/status]
+    resources:
+      [placementprofiles/status, placementpools/status, clusterplacements/status, schedulerpolicies/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
@@ -86,6 +87,13 @@ rules:
     resourceNames: [berth-webhook-tls]
     verbs: [list, watch, create, patch, update]
     {{- end }}
+  # Schedulers. None of this is used until there is a SchedulerPolicy.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

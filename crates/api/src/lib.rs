@@ -6,6 +6,7 @@ pub mod load;
 pub mod names;
 pub mod pool;
 pub mod profile;
+pub mod scheduler;
 mod schema;
 
 pub use cluster::ClusterPlacement;
@@ -14,6 +15,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 pub use pool::PlacementPool;
 pub use profile::PlacementProfile;
+pub use scheduler::SchedulerPolicy;
 pub use schema::limits;
 
 /// The `apiVersion` of Berth's resources, and of its commands' JSON output.
@@ -21,7 +23,12 @@ pub const API_VERSION: &str = "berth.dev/v1alpha1";
 
 /// The definitions of all of Berth's resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![PlacementProfile::crd(), PlacementPool::crd(), ClusterPlacement::crd()]
+    vec![
+        PlacementProfile::crd(),
+        PlacementPool::crd(),
+        ClusterPlacement::crd(),
+        SchedulerPolicy::crd(),
+    ]
 }
 
 fn is_unset<T: Default + PartialEq>(value: &T) -> bool {

@@ -44,3 +44,15 @@ pub const DELETION_COST_ANNOTATION: &str = "controller.kubernetes.io/pod-deletio
 
 /// Pod annotation that Berth writes: the deletion cost that it set, so that it can tell its own.
 pub const BUSY_ANNOTATION: &str = "berth.dev/busy";
+
+/// The cluster's own scheduler, and the SchedulerPolicy for it.
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
+/// Precedes another policy's name in those of its Deployment and its Lease.
+pub const SCHEDULER_PREFIX: &str = "berth-scheduler-";
+
+/// Label on that Deployment and its pods: the policy's name.
+pub const SCHEDULER_LABEL: &str = "berth.dev/scheduler";
+
+/// The service account of those pods.
+pub const SCHEDULER_ACCOUNT: &str = "berth-scheduler";

@@ -226,6 +226,7 @@ pub struct PlacementProfileStatus {
     pub observed_generation: Option<i64>,
 
     /// Ready is true when the profile is valid and the API server sends its new pods to Berth.
+    /// SchedulerReady is there while the scheduler that it names is not known to be ready.
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -6,11 +6,13 @@ mod crds;
 mod doctor;
 mod evict;
 mod explain;
+mod logging;
 mod operator;
 mod output;
 mod page;
 mod plan;
 mod render;
+mod scheduler;
 mod snapshot;
 mod source;
 
@@ -45,7 +47,9 @@ enum Command {
     Crds,
     Doctor(doctor::Doctor),
     Cleanup(cleanup::Cleanup),
-    Operator(operator::Operator),
+    Operator(Box<operator::Operator>),
+    #[command(subcommand)]
+    Scheduler(scheduler::Scheduler),
 }
 
 #[derive(Args)]
@@ -122,6 +126,7 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
         Command::Doctor(doctor) => block_on(doctor.run()),
         Command::Cleanup(cleanup) => block_on(cleanup.run()),
         Command::Operator(operator) => block_on(operator.run()),
+        Command::Scheduler(scheduler) => scheduler.run(),
     };
     let outcome = result.unwrap_or_else(|failure| {
         match failure.downcast_ref() {

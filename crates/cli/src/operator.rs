@@ -1,14 +1,14 @@
 //! `berth operator`
 
-use std::io::{self, IsTerminal};
+use std::io;
 
 use berth_api::{Duration, names};
+use berth_engine::hosting::{Installation, PodSettings};
 use berth_operator::{Certificate, Config, Endpoint, WebhookUrl};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use jiff::Timestamp;
-use tracing_subscriber::EnvFilter;
 
-use crate::{ClusterArgs, Failure, Outcome, namespace_name};
+use crate::{ClusterArgs, Failure, Outcome, logging::Logging, namespace_name};
 
 /// Run the admission webhook and the controllers
 ///
@@ -54,22 +54,23 @@ pub(crate) struct Operator {
     #[arg(long, value_name = "DURATION")]
     shutdown_delay: Option<Duration>,
 
-    /// The format of log lines [default: text on a terminal, else json]
-    #[arg(long, value_enum, value_name = "FORMAT")]
-    log_format: Option<LogFormat>,
+    /// Berth's own image, from which schedulers' pods copy their supervisor
+    #[arg(long, value_name = "IMAGE", default_value = "localhost/berth:dev")]
+    image: String,
 
-    /// The least severe lines to log
-    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = ["debug", "info", "warn", "error"])]
-    log_level: String,
+    /// The image of those pods [default: the official one, at the API server's version]
+    #[arg(long, value_name = "IMAGE")]
+    scheduler_image: Option<String>,
+
+    /// Their imagePullPolicy, imagePullSecrets, nodeSelector, priorityClassName, resources and tolerations
+    #[arg(long, value_name = "JSON", value_parser = |it: &str| serde_json::from_str::<PodSettings>(it))]
+    scheduler_pod: Option<PodSettings>,
+
+    #[command(flatten)]
+    logging: Logging,
 
     #[command(flatten)]
     cluster: ClusterArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
 }
 
 impl Operator {
@@ -81,7 +82,7 @@ impl Operator {
                     .into(),
             );
         }
-        self.start_logging();
+        self.logging.start();
         let client = self.cluster.client().await?;
         let stop = stop_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
         berth_operator::run(self.config(), client, stop).await?;
@@ -108,18 +109,11 @@ impl Operator {
             },
             excluded_namespaces: self.excluded_namespaces,
             shutdown_delay: self.shutdown_delay.unwrap_or(default_delay).into(),
-        }
-    }
-
-    fn start_logging(&self) {
-        // The client logs each failure that Berth then reports with more context.
-        let filter = EnvFilter::new(format!("error,kube=off,berth={}", self.log_level));
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-        let is_terminal = io::stderr().is_terminal();
-        if self.log_format.map_or(is_terminal, |format| format == LogFormat::Text) {
-            logs.with_ansi(is_terminal).with_target(false).init();
-        } else {
-            logs.json().flatten_event(true).init();
+            schedulers: Installation {
+                image: self.image,
+                scheduler_image: self.scheduler_image,
+                pod: self.scheduler_pod.unwrap_or_default(),
+            },
         }
     }
 }
@@ -140,7 +134,6 @@ fn secret_name(name: &str) -> Result<String, &'static str> {
         .ok_or("must be a Secret's name")
 }
 
-#[cfg(unix)]
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) =
@@ -150,13 +143,5 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-    })
-}
-
-#[cfg(windows)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
     })
 }

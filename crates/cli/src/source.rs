@@ -80,7 +80,10 @@ impl Source {
 
     /// Reads all that decides where the pods of one namespace, or of all, could go.
     pub(crate) async fn read_all(&mut self, namespace: Option<&str>) -> Result<(), Failure> {
-        let mut all = queries(&[Kind::POLICIES, Kind::ADMISSION, Kind::WORKLOADS], namespace);
+        let mut all = queries(
+            &[Kind::POLICIES, &[Kind::SchedulerPolicy], Kind::ADMISSION, Kind::WORKLOADS],
+            namespace,
+        );
         all.extend(queries(&[&[Kind::Node, Kind::Pod]], None));
         self.read(all).await
     }

@@ -7,7 +7,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use crate::error::causes;
+use crate::{ApiError, Attempt, error::causes};
 
 /// Which cluster to talk to. By default it is the kubeconfig's current one, or the pod's own.
 #[derive(Clone, Debug, Default)]
@@ -54,4 +54,9 @@ impl Connection {
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         Ok(Config::from_custom_kubeconfig(kubeconfig, &options).await?)
     }
+}
+
+/// The API server's version, such as `v1.34.3`.
+pub async fn version(client: &Client) -> Result<String, ApiError> {
+    Ok(client.apiserver_version().await.to("read the API server's version")?.git_version)
 }

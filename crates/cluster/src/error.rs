@@ -41,6 +41,11 @@ impl ApiError {
         self.code.is_some_and(|code| code != 401)
     }
 
+    /// Whether the API server is only busy or unwell, so that the same request may work later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.code, Some(429 | 500..))
+    }
+
     /// Whether the object, or its whole kind, does not exist.
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)

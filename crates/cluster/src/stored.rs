@@ -3,10 +3,12 @@
 use std::{borrow::Cow, marker::PhantomData, sync::Arc};
 
 use berth_api::{
-    ClusterPlacement, PlacementPool, PlacementProfile, cluster::ClusterPlacementStatus,
-    pool::PlacementPoolStatus,
+    ClusterPlacement, PlacementPool, PlacementProfile, SchedulerPolicy,
+    cluster::ClusterPlacementStatus, pool::PlacementPoolStatus,
 };
-use berth_engine::{Profile, cluster::ClusterPolicy, pool::Pool, spec::Problems};
+use berth_engine::{
+    Profile, cluster::ClusterPolicy, pool::Pool, scheduler_policy::SchedulerRules, spec::Problems,
+};
 use kube::{Resource, api::ObjectMeta};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -31,8 +33,15 @@ pub type StoredProfile = Stored<PlacementProfile>;
 pub type StoredPool = Stored<PlacementPool>;
 /// The stored ClusterPlacement.
 pub type StoredCluster = Stored<ClusterPlacement>;
+/// A stored SchedulerPolicy.
+pub type StoredScheduler = Stored<SchedulerPolicy>;
 
 impl<K> Stored<K> {
+    /// Whether another has the same spec.
+    pub fn has_spec_of(&self, other: &Self) -> bool {
+        self.spec == other.spec
+    }
+
     /// The status. One that cannot be read counts as empty, and so gets rewritten.
     pub fn status<S: DeserializeOwned + Default>(&self) -> S {
         S::deserialize(&self.status).unwrap_or_default()
@@ -62,6 +71,14 @@ impl StoredCluster {
     pub fn read(&self) -> Arc<ClusterPolicy> {
         let owned = self.status::<ClusterPlacementStatus>().owned;
         Arc::new(ClusterPolicy::new(&self.metadata, &self.spec, &owned))
+    }
+}
+
+impl StoredScheduler {
+    /// Reads and checks the spec.
+    pub fn read(&self) -> SchedulerRules {
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        SchedulerRules::new(name, self.metadata.generation, &self.spec)
     }
 }
 

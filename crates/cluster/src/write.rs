@@ -22,6 +22,11 @@ pub fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }
 
+/// The parameters of a server-side apply of an object that is wholly Berth's.
+pub fn apply_params() -> PatchParams {
+    PatchParams::apply(FIELD_MANAGER).force()
+}
+
 /// A JSON patch that fails with a conflict unless the object is still at `version`.
 pub fn at_version(version: &str, mut patch: json_patch::Patch) -> Patch<()> {
     patch.0.push(PatchOperation::Replace(ReplaceOperation {

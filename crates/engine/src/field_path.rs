@@ -68,7 +68,7 @@ impl fmt::Display for FieldPath {
 
 /// A mistake in one field.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{path}: {message}")]
+#[error("{path}{}{message}", if path.steps().is_empty() { "" } else { ": " })]
 pub struct Problem {
     /// The field.
     pub path: FieldPath,

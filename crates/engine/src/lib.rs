@@ -3,7 +3,8 @@
 //! The webhook, the controllers and the command line all call these, so a preview agrees with what
 //! happens. [`admission::admit`] is the place to start reading: [`Catalog::select`] finds a pod's
 //! profiles, and [`merge()`] applies them. [`explain`], [`plan`], [`audit`] and [`evict`] answer
-//! questions about a [`snapshot`], with the filters of the [`scheduler`].
+//! questions about a [`snapshot`], with the filters of the [`scheduler`]. The real scheduler gets its
+//! [`configuration`] here, and runs under [`supervision`].
 
 pub mod access;
 pub mod admission;
@@ -11,11 +12,13 @@ pub mod assessment;
 pub mod audit;
 pub mod catalog;
 pub mod cluster;
+pub mod configuration;
 mod creation;
 pub mod evict;
 pub mod explain;
 pub mod field_path;
 pub mod finding;
+pub mod hosting;
 pub mod load;
 mod longhorn;
 pub mod merge;
@@ -31,11 +34,13 @@ pub mod registration;
 mod replacement;
 pub mod requester;
 pub mod scheduler;
+pub mod scheduler_policy;
 pub mod selector;
 mod shell;
 pub mod snapshot;
 pub mod spec;
 pub mod status;
+pub mod supervision;
 pub mod words;
 
 pub use catalog::Catalog;

@@ -98,11 +98,28 @@ pub(crate) fn options() -> serde_saphyr::Options {
     options
 }
 
-fn parse_one(file: &str, offset: usize, text: String) -> Result<Document, Diagnostic> {
+/// Parses text that holds one YAML or JSON value, which need not be a Kubernetes object.
+pub fn parse_value(text: &str) -> Result<Value, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let mut values = Vec::new();
+    for (offset, text) in split_json(text).unwrap_or_else(|| split_yaml(text)) {
+        let value =
+            value_of(&text).map_err(|(line, why)| format!("line {}: {why}", offset + line))?;
+        values.extend(Some(value).filter(|it| !it.is_null()));
+    }
+    match <[Value; 1]>::try_from(values) {
+        Ok([value]) => Ok(value),
+        Err(all) if all.is_empty() => Err("it is empty".to_owned()),
+        Err(all) => Err(format!("it holds {} documents; keep one", all.len())),
+    }
+}
+
+/// A failure gives its line.
+fn value_of(text: &str) -> Result<Value, (usize, String)> {
     // JSON allows characters in a string that YAML does not, so it gets its own parser first.
-    let parsed = serde_json::from_str(&text)
-        .or_else(|_| serde_saphyr::from_str_with_options(&text, options()));
-    let value = parsed.map_err(|error| {
+    let parsed = serde_json::from_str(text)
+        .or_else(|_| serde_saphyr::from_str_with_options(text, options()));
+    parsed.map_err(|error| {
         let line = error.location().and_then(|it| usize::try_from(it.line()).ok()).unwrap_or(1);
         let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         let cause = if source.contains("{{") {
@@ -114,8 +131,15 @@ fn parse_one(file: &str, offset: usize, text: String) -> Result<Document, Diagno
             let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
             message.split(" at line ").next().unwrap_or_default().to_owned()
         };
-        let message = format!("not valid YAML: {cause}");
-        Diagnostic { file: file.to_owned(), line: Some(offset + line), message }
+        (line, format!("not valid YAML: {cause}"))
+    })
+}
+
+fn parse_one(file: &str, offset: usize, text: String) -> Result<Document, Diagnostic> {
+    let value = value_of(&text).map_err(|(line, message)| Diagnostic {
+        file: file.to_owned(),
+        line: Some(offset + line),
+        message,
     })?;
     let document = Document { file: file.to_owned(), offset, text, value };
     let nameless =

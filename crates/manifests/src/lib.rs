@@ -11,7 +11,7 @@ pub mod snapshot;
 mod workload;
 
 pub use diagnostic::Diagnostic;
-pub use document::{Document, Object, parse, to_yaml};
+pub use document::{Document, Object, parse, parse_value, to_yaml};
 pub use files::read;
 pub use proposal::{Proposal, policies};
 pub use resources::{Kind, berth_kind};

@@ -41,6 +41,11 @@ impl<'a> Proposal<'a> {
                 }
                 continue;
             };
+            if kind == Kind::SchedulerPolicy {
+                proposal.not_checked.push(
+                    object.say(&root, "how a scheduler's configuration changes where pods go"),
+                );
+            }
             errors.extend(check_template(&object).err());
             let mut value = object.value.clone();
             if let Some(metadata) = value.get_mut("metadata").and_then(|it| it.as_object_mut())

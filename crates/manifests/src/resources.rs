@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use berth_api::API_VERSION;
 use berth_engine::{
-    Catalog, Profile, catalog::Policies, cluster::ClusterPolicy, field_path::FieldPath, pool::Pool,
-    selector::Labels, spec::Problems,
+    Catalog, Profile, catalog::Policies, cluster::ClusterPolicy, configuration::Release,
+    field_path::FieldPath, pool::Pool, scheduler_policy::SchedulerRules, selector::Labels,
+    spec::Problems,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -20,12 +21,15 @@ pub enum Kind {
     Pool,
     /// ClusterPlacement.
     Cluster,
+    /// SchedulerPolicy.
+    Scheduler,
 }
 
-const KINDS: [(Kind, &str); 3] = [
+const KINDS: [(Kind, &str); 4] = [
     (Kind::Profile, "PlacementProfile"),
     (Kind::Pool, "PlacementPool"),
     (Kind::Cluster, "ClusterPlacement"),
+    (Kind::Scheduler, "SchedulerPolicy"),
 ];
 
 /// Which of Berth's kinds an object is meant as. A near miss counts, and is then reported.
@@ -104,6 +108,9 @@ fn add(policies: &mut Policies, kind: Kind, object: &Object) -> Result<bool, Pro
             let pool = Arc::new(Pool::new(&metadata, spec, &[]));
             pool.rules.as_ref().map_err(Problems::clone)?;
             policies.pools.insert(name, pool.clone()).is_none_or(|it| it == pool)
+        }
+        Kind::Scheduler => {
+            SchedulerRules::new(&name, None, spec).inline(Release::KNOWN).map(|_| true)?
         }
         Kind::Cluster => {
             let cluster = Arc::new(ClusterPolicy::checked(&metadata, spec)?);

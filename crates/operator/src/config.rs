@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use axum::http::Uri;
 use berth_api::names;
-use berth_engine::registration::Exclusions;
+use berth_engine::{hosting::Installation, registration::Exclusions};
 
 /// An operator's settings.
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub struct Config {
     pub excluded_namespaces: Vec<String>,
     /// How long to go on serving after being told to stop, while callers turn to other replicas.
     pub shutdown_delay: Duration,
+    /// How schedulers' pods are made.
+    pub schedulers: Installation,
 }
 
 /// How the API server reaches the webhook.

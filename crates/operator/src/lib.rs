@@ -1,5 +1,5 @@
 //! Berth's operator. Every replica serves admission; the one that holds the Lease also runs the
-//! controllers.
+//! controllers. The [`supervisor`] is a program of its own, which runs beside a kube-scheduler.
 
 mod admission;
 mod backoff;
@@ -14,6 +14,7 @@ mod metrics;
 mod policy;
 mod run;
 mod server;
+pub mod supervisor;
 
 pub use config::{Certificate, Config, Endpoint, InvalidUrl, WebhookUrl};
 pub use run::{Error, run};

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use berth_api::{
     cluster::ClusterPlacementStatus, names::CLUSTER_PLACEMENT, pool::PlacementPoolStatus,
-    profile::PlacementProfileStatus,
+    profile::PlacementProfileStatus, scheduler::SchedulerPolicyStatus,
 };
-use berth_cluster::{Stored, StoredCluster, StoredPool, StoredProfile};
+use berth_cluster::{Stored, StoredCluster, StoredPool, StoredProfile, StoredScheduler};
 use berth_engine::{
-    Catalog, Profile, catalog::Policies, cluster::ClusterPolicy, pool::Pool, selector::Labels,
-    spec::Problems,
+    Catalog, Profile, catalog::Policies, cluster::ClusterPolicy, pool::Pool,
+    scheduler_policy::SchedulerRules, selector::Labels, spec::Problems,
+    status::scheduler::Unscheduled,
 };
 use k8s_openapi::api::{core::v1::Namespace, scheduling::v1::PriorityClass};
 use kube::{Api, Client, api::PartialObjectMeta};
@@ -34,6 +35,8 @@ pub(crate) type ProfileEntry =
     Entry<(Option<Arc<Profile>>, Option<Problems>), PlacementProfileStatus>;
 pub(crate) type PoolEntry = Entry<Arc<Pool>, PlacementPoolStatus>;
 pub(crate) type ClusterEntry = Entry<Arc<ClusterPolicy>, ClusterPlacementStatus>;
+/// The flag says that the policy is being deleted.
+pub(crate) type SchedulerEntry = Entry<(SchedulerRules, bool), SchedulerPolicyStatus>;
 
 impl<T, S: DeserializeOwned + Default> Entry<T, S> {
     fn new<K>(read: T, stored: Stored<K>) -> Arc<Self> {
@@ -60,6 +63,8 @@ pub(crate) struct Policy {
     pub(crate) cluster: Cache<Arc<ClusterEntry>>,
     /// The three above, indexed. Unlike them, it does not change when only a count does.
     pub(crate) catalog: watch::Receiver<Option<Arc<Catalog>>>,
+    /// Admission only warns by these, so it does not wait for them.
+    pub(crate) schedulers: Cache<Arc<SchedulerEntry>>,
     pub(crate) namespaces: Cache<Arc<Labels>>,
     pub(crate) priority_classes: Cache<IsGlobalDefault>,
 }
@@ -84,6 +89,14 @@ impl Policy {
             pools,
             cluster,
             catalog,
+            schedulers: Cache::watch(
+                tasks,
+                Api::all(client.clone()),
+                None,
+                |it: StoredScheduler| {
+                    Entry::new((it.read(), it.metadata.deletion_timestamp.is_some()), it)
+                },
+            ),
             namespaces: Cache::watch(tasks, Api::all(client.clone()), None, labels),
             priority_classes: Cache::watch(tasks, Api::all(client.clone()), None, is_default),
         };
@@ -104,6 +117,12 @@ impl Policy {
                 .collect()
         });
         defaults.unwrap_or_default()
+    }
+
+    /// What is known to be wrong with the scheduler that a profile names.
+    pub(crate) fn unscheduled(&self, profile: &Profile) -> Option<Unscheduled> {
+        let conditions = |name: &str| Some(self.schedulers.get(name)?.status.conditions.clone());
+        Unscheduled::of(profile, conditions).filter(|_| self.schedulers.is_synced())
     }
 
     pub(crate) fn is_synced(&self) -> bool {

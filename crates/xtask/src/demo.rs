@@ -25,7 +25,8 @@ pub fn run(control_plane_only: bool) -> Result<()> {
     let kubelets =
         Kubelets::local().inspect_err(|why| println!("Kubelets cannot run here, as {why:#}."));
     let (cluster, berth) = if let Some(kubelets) = kubelets.ok().filter(|_| !control_plane_only) {
-        let (images, berth) = (image::all()?, build::release("berth")?);
+        let (mut images, berth) = (image::all()?, build::release("berth")?);
+        images.push(image::scheduler()?);
         println!("\nStarting Kubernetes with three kubelets");
         let cluster = Cluster::with_kubelets(NAME, kubelets, &images)?;
         println!("Installing Berth with Helm");
@@ -50,6 +51,7 @@ pub fn run(control_plane_only: bool) -> Result<()> {
     story::tainted_node(&cluster, &mut say)?;
     if cluster.has_kubelets() {
         story::long_calls(&cluster, 25, &mut say)?;
+        story::packing(&cluster, &mut say)?;
     }
     story::control_plane(&cluster, "node-1", &mut say)?;
     story::pinned_pods(&cluster, "node-2", &mut say)?;

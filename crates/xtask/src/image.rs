@@ -3,13 +3,18 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use anyhow::{Context, Result};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::build;
+use crate::{
+    build,
+    command::Run,
+    tools::{Program, locate},
+};
 
 /// Berth's image.
 pub const BERTH: &str = "localhost/berth:dev";
@@ -57,6 +62,23 @@ pub fn all() -> Result<Vec<PathBuf>> {
     ])
 }
 
+/// Wraps this machine's kube-scheduler as the official image, which a local cluster cannot pull.
+pub fn scheduler() -> Result<PathBuf> {
+    let binary = locate(Program::Scheduler)?;
+    let version = Command::new(&binary).arg("--version").text()?.replace("Kubernetes ", "");
+    // conda-forge's build has no libraries, but is started by the system's loader.
+    let linked = Command::new("ldd").arg("/bin/sh").text()?;
+    let loader = linked.split_whitespace().filter(|it| it.contains("/ld-"));
+    let loader = loader.filter_map(|it| Some((it.strip_prefix('/')?, Path::new(it))));
+    let files: Vec<_> =
+        [("usr/local/bin/kube-scheduler", &*binary)].into_iter().chain(loader).collect();
+    let tag = format!(
+        "registry.k8s.io/kube-scheduler:{}",
+        version.split(['-', '+']).next().unwrap_or_default()
+    );
+    write("scheduler-image.tar", &tag, &files, &["kube-scheduler"], &["PATH=/usr/local/bin"])
+}
+
 /// Writes an archive that `docker load`, `kind load image-archive` and `ctr import` all read.
 /// The same binary always gives the same bytes.
 fn write(
@@ -79,7 +101,7 @@ fn write(
     let config = json!({
         "os": "linux",
         "architecture": architecture,
-        "config": {"Entrypoint": entrypoint, "Env": variables, "User": "65532:65532"},
+        "config": {"Entrypoint": entrypoint, "Env": variables, "User": if tag.starts_with("localhost/") { "65532:65532" } else { "0" }},
         "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{:x}", Sha256::digest(&layer))]},
     })
     .to_string();

@@ -24,7 +24,7 @@ pub fn crds(cluster: &Cluster, berth: &Path) -> Result<()> {
         .kubectl_command("apply --server-side -f -")
         .feed(&Command::new(berth).arg("crds").text()?)?;
     eventually("the CRDs", || {
-        cluster.kubectl("get placementprofiles,placementpools,clusterplacements")
+        cluster.kubectl("get placementprofiles,placementpools,clusterplacements,schedulerpolicies")
     })
     .map(drop)
 }
@@ -114,7 +114,7 @@ impl Operator {
     }
 }
 
-fn curl(url: &str) -> Command {
+pub(crate) fn curl(url: &str) -> Command {
     let mut curl = Command::new("curl");
     curl.args(["--silent", "--show-error", "--noproxy", "*", "--max-time", "20", url]);
     curl

@@ -10,4 +10,5 @@ pub mod generate;
 pub mod image;
 pub mod install;
 pub mod story;
+pub mod supervisor;
 pub mod tools;

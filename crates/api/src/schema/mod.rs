@@ -7,11 +7,13 @@
 mod field;
 mod nodes;
 mod profile;
+mod scheduler;
 
 use self::field::Field;
 pub(crate) use self::{
     nodes::{cluster, pool},
     profile::profile,
+    scheduler::{any_object, scheduler},
 };
 use schemars::{Schema, json_schema, transform::transform_subschemas};
 use serde_json::Value;
@@ -26,6 +28,8 @@ pub mod limits {
     pub const SECONDS: u64 = 7 * 24 * 3600;
     /// The most replicas that autoscale may give a Deployment.
     pub const REPLICAS: i32 = 10_000;
+    /// The most replicas of one scheduler.
+    pub const SCHEDULERS: i32 = 9;
 }
 
 const NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";

@@ -2,12 +2,12 @@
 
 use std::fmt::Debug;
 
-use berth_api::{ClusterPlacement, PlacementPool, PlacementProfile, names};
+use berth_api::{ClusterPlacement, PlacementPool, PlacementProfile, SchedulerPolicy, names};
 use berth_cluster::{
     Attempt, Stored,
     webhooks::{any_hook, bundle_expiry, ca_bundle},
 };
-use berth_engine::status::ready;
+use berth_engine::status::{ready, scheduler::ACCEPTED};
 use jiff::Timestamp;
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ServiceReference},
@@ -52,6 +52,7 @@ pub(super) async fn examine(client: &Client, probe_namespace: Option<&str>) -> V
     checks.push(resources::<PlacementProfile>(client, "profiles").await);
     checks.push(resources::<PlacementPool>(client, "pools").await);
     checks.push(resources::<ClusterPlacement>(client, "placement").await);
+    checks.push(resources::<SchedulerPolicy>(client, "schedulers").await);
     checks
 }
 
@@ -205,7 +206,13 @@ where
         let status: Reported = stored.status();
         let is_current = status.observed_generation == stored.metadata.generation;
         let message = match ready(&status.conditions).filter(|_| is_current) {
-            Some(condition) if condition.status == "True" => return None,
+            Some(condition) if condition.status == "True" => {
+                &status
+                    .conditions
+                    .iter()
+                    .find(|it| it.type_ == ACCEPTED && it.status == "False")?
+                    .message
+            }
             Some(condition) => &condition.message,
             None => "The operator has not seen its latest change.",
         };

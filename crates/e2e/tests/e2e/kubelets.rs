@@ -26,7 +26,7 @@ use crate::{
 
 const NAMESPACES: &str = "berth-system openfaas-fn shop strict";
 
-static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| image::all().unwrap());
+pub(crate) static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| image::all().unwrap());
 
 /// A cluster with the chart installed. These take turns, since a named cluster is shared.
 pub(crate) struct Installed {
@@ -46,29 +46,46 @@ impl Deref for Installed {
 impl Installed {
     /// Gives `None`, loudly, where containers cannot run. In CI that is a failure.
     fn new(name: &str) -> Option<Self> {
-        static TURN: Mutex<()> = Mutex::new(());
-        let kubelets = Kubelets::available().inspect_err(|why| {
-            skip(name, &format!("kubelets cannot run, as {why:#}; set {EXTERNAL_KUBECONFIG} to use a disposable cluster"));
-        });
-        let kubelets = kubelets.ok()?;
-        let installed = Self {
-            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
-            is_external: matches!(kubelets, Kubelets::External(_)),
-            world: World(Cluster::with_kubelets(name, kubelets, &IMAGES).unwrap()),
-        };
-        installed.add_namespace("berth-system").unwrap();
-        installed.run("label namespace berth-system pod-security.kubernetes.io/enforce=restricted --overwrite");
-        install::chart(&installed, "").unwrap();
+        let installed =
+            Self::start(name, |kubelets| Cluster::with_kubelets(name, kubelets, &IMAGES))?;
+        installed.install("");
         Some(installed)
     }
 
     /// The same, for a test that disturbs nodes or dials pods, which a named cluster is spared.
     pub(crate) fn local(name: &str) -> Option<Self> {
+        let installed =
+            Self::start_local(name, || Cluster::with_kubelets(name, Kubelets::Local, &IMAGES))?;
+        installed.install("");
+        Some(installed)
+    }
+
+    /// Takes a turn for a local cluster of the test's own making, and does not install the chart.
+    pub(crate) fn start_local(name: &str, make: impl FnOnce() -> Result<Cluster>) -> Option<Self> {
         if std::env::var_os(EXTERNAL_KUBECONFIG).is_some() {
             skip(name, "it needs the local cluster's own nodes");
             return None;
         }
-        Self::new(name)
+        Self::start(name, |_| make())
+    }
+
+    fn start(name: &str, make: impl FnOnce(Kubelets) -> Result<Cluster>) -> Option<Self> {
+        static TURN: Mutex<()> = Mutex::new(());
+        let kubelets = Kubelets::available().inspect_err(|why| {
+            skip(name, &format!("kubelets cannot run, as {why:#}; set {EXTERNAL_KUBECONFIG} to use a disposable cluster"));
+        });
+        let kubelets = kubelets.ok()?;
+        Some(Self {
+            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
+            is_external: matches!(kubelets, Kubelets::External(_)),
+            world: World(make(kubelets).unwrap()),
+        })
+    }
+
+    pub(crate) fn install(&self, helm: &str) {
+        self.add_namespace("berth-system").unwrap();
+        self.run("label namespace berth-system pod-security.kubernetes.io/enforce=restricted --overwrite");
+        install::chart(self, helm).unwrap();
     }
 
     fn replicas(&self) -> Vec<Value> {
@@ -88,7 +105,9 @@ impl Installed {
     fn clean(&self) -> Result<()> {
         self.command(berth()).args(["cleanup", "--yes"]).text()?;
         self.helm("uninstall berth -n berth-system --ignore-not-found --wait")?.text()?;
-        for kind in ["placementprofiles", "placementpools", "clusterplacements"] {
+        for kind in
+            ["placementprofiles", "placementpools", "clusterplacements", "schedulerpolicies"]
+        {
             self.kubectl(&format!("delete crd {kind}.berth.dev --ignore-not-found"))?;
         }
         self.kubectl("label nodes -l pool=gpu pool-")?;

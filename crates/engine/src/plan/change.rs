@@ -163,7 +163,7 @@ impl Change {
                 ),
                 _ => {
                     return Err(InvalidChange(format!(
-                        "cannot plan the deletion of a {kind}; name a node, or one of Berth's resources"
+                        "cannot plan the deletion of a {kind}; name a node, a profile, a pool or the ClusterPlacement"
                     )));
                 }
             }

@@ -38,7 +38,7 @@ pub enum Condition {
     DaemonSetAccess(Vec<Mark>),
     /// Validates those with `nodeName`.
     Pinned,
-    /// Warns of a change to one of Berth's own resources.
+    /// Checks a change to one of Berth's own resources.
     PolicyChange,
 }
 

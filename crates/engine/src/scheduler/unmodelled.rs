@@ -1,19 +1,31 @@
 //! What the filters cannot see, said only when it could matter.
 
+use berth_api::names::DEFAULT_SCHEDULER;
+
 use super::State;
 use crate::snapshot::{
-    Kind, NotChecked, Pod,
+    Kind, NotChecked, Pod, Scheduler,
     storage::{ClaimState, Source, Volume},
 };
 
 /// Notes what could keep a pod off a node that the filters allow it.
 pub(crate) fn note_unmodelled(pod: &Pod, state: &State, notes: &mut NotChecked) {
     let snapshot = state.snapshot;
-    if let Some(name) = pod.other_scheduler() {
-        notes.insert(format!(
-            "scheduler {name}: whether it runs, and its settings; the default filters stand in for it"
-        ));
-    }
+    let other = pod.other_scheduler();
+    let name = other.unwrap_or(DEFAULT_SCHEDULER);
+    let unknown = match (other, snapshot.schedulers.get(name)) {
+        (Some(_), None) => Some("whether it runs, and its settings"),
+        (Some(_), Some(Scheduler { is_down: true, .. })) => {
+            Some("when it will run, as its SchedulerPolicy is not Ready")
+        }
+        (_, Some(Scheduler { may_filter: true, .. })) => {
+            Some("the configuration in its SchedulerPolicy")
+        }
+        _ => None,
+    };
+    notes.extend(
+        unknown.map(|it| format!("scheduler {name}: {it}; the default filters stand in for it")),
+    );
     if pod.spec.written.rest.resource_claims.as_ref().is_some_and(|it| !it.is_empty()) {
         notes.insert("resource claims: whether their devices are to be had".to_owned());
     }

@@ -46,6 +46,7 @@ kinds! {
     PlacementProfile "berth.dev/v1alpha1" "placementprofiles" "profile" false,
     PlacementPool "berth.dev/v1alpha1" "placementpools" "pool" false,
     ClusterPlacement "berth.dev/v1alpha1" "clusterplacements" "" false,
+    SchedulerPolicy "berth.dev/v1alpha1" "schedulerpolicies" "" false,
     Node "v1" "nodes" "no" false,
     Pod "v1" "pods" "po" true,
     Namespace "v1" "namespaces" "ns" false,
@@ -72,7 +73,7 @@ kinds! {
 }
 
 impl Kind {
-    /// Berth's own resources.
+    /// Berth's own resources that act on pods and nodes.
     pub const POLICIES: &[Self] =
         &[Self::PlacementProfile, Self::PlacementPool, Self::ClusterPlacement];
 

@@ -57,6 +57,8 @@ pub struct Snapshot {
     /// The configurations whose webhooks change pods, with the namespaces that all of them skip.
     pub(crate) webhooks: BTreeMap<String, BTreeSet<String>>,
     pub(crate) policies: Policies,
+    /// The schedulers that have a SchedulerPolicy.
+    pub(crate) schedulers: BTreeMap<String, Scheduler>,
     /// Whether pods lack the variables that no stored profile reads.
     pub(crate) is_redacted: bool,
     coverage: BTreeMap<Kind, Coverage>,
@@ -69,6 +71,13 @@ pub(crate) type Namespaced<T> = BTreeMap<String, BTreeMap<String, T>>;
 pub(crate) struct PriorityClass {
     pub(crate) value: i32,
     pub(crate) is_default: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scheduler {
+    /// Whether its filters may differ from the defaults. A preset changes only scores.
+    pub(crate) may_filter: bool,
+    pub(crate) is_down: bool,
 }
 
 /// How much of one kind was read.

@@ -69,6 +69,10 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
         Kind::PlacementProfile | Kind::PlacementPool | Kind::ClusterPlacement => {
             keep! { spec, status { owned } }
         }
+        // A configuration can hold an extender's private key.
+        Kind::SchedulerPolicy => keep! {
+            spec { preset, config = PRESENCE, configMapRef }, status { conditions { type, status } },
+        },
         Kind::Node => keep! {
             spec { taints, unschedulable }, status { allocatable, conditions { type, status } },
         },

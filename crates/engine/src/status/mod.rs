@@ -2,6 +2,7 @@
 
 pub mod nodes;
 pub mod profile;
+pub mod scheduler;
 
 use std::fmt::Display;
 
@@ -30,7 +31,20 @@ struct Conditions<'a> {
 
 impl Conditions<'_> {
     fn make(&self, kind: &str, holds: bool, reason: &str, message: impl Display) -> Condition {
-        let status = if holds { "True" } else { "False" };
+        self.with_status(kind, if holds { "True" } else { "False" }, reason, message)
+    }
+
+    fn unknown(&self, kind: &str, reason: &str, message: impl Display) -> Condition {
+        self.with_status(kind, "Unknown", reason, message)
+    }
+
+    fn with_status(
+        &self,
+        kind: &str,
+        status: &str,
+        reason: &str,
+        message: impl Display,
+    ) -> Condition {
         let unchanged = self.previous.iter().find(|it| it.type_ == kind && it.status == status);
         Condition {
             type_: kind.to_owned(),

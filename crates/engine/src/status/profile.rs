@@ -8,8 +8,11 @@ use berth_api::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Conditions, MAX_LISTED, READY};
+use super::{Conditions, MAX_LISTED, READY, scheduler::Unscheduled};
 use crate::{Profile, assessment::Standing, registration::MAX_REGIONS, spec::Problems};
+
+/// The condition that a profile has while its scheduler is not known to be ready.
+pub const SCHEDULER_READY: &str = "SchedulerReady";
 
 /// What one profile's pods and DaemonSets add up to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -106,6 +109,8 @@ pub struct Observed<'a> {
     pub profile: Option<&'a Profile>,
     /// Why it is not ready, if it is not.
     pub obstacle: Option<Obstacle>,
+    /// What is wrong with the scheduler that it names.
+    pub unscheduled: Option<Unscheduled>,
     /// Its pods and DaemonSets.
     pub tally: Tally,
     /// Their load, once that has been read.
@@ -120,16 +125,23 @@ pub fn status(
 ) -> PlacementProfileStatus {
     let conditions =
         Conditions { previous: &previous.conditions, generation: observed.generation, now };
-    let condition = match &observed.obstacle {
-        None => conditions.make(READY, true, "Registered", "New pods get this profile."),
-        Some(obstacle) => conditions.make(READY, false, obstacle.reason(), obstacle),
+    let ready = match (&observed.obstacle, &observed.unscheduled) {
+        (Some(obstacle), _) => conditions.make(READY, false, obstacle.reason(), obstacle),
+        (None, Some(why @ Unscheduled::NotReady(_))) => {
+            conditions.make(READY, false, why.reason(), why)
+        }
+        (None, _) => conditions.make(READY, true, "Registered", "New pods get this profile."),
     };
+    let scheduler = observed.unscheduled.as_ref().map(|why| match why {
+        Unscheduled::NotReady(_) => conditions.make(SCHEDULER_READY, false, why.reason(), why),
+        Unscheduled::NoPolicy(_) => conditions.unknown(SCHEDULER_READY, why.reason(), why),
+    });
     let mut warnings: Vec<_> = observed.tally.warnings.into_values().collect();
     warnings.sort_by_key(|warning| std::cmp::Reverse(warning.pods));
     warnings.truncate(MAX_LISTED);
     PlacementProfileStatus {
         observed_generation: observed.generation,
-        conditions: vec![condition],
+        conditions: [ready].into_iter().chain(scheduler).collect(),
         hash: observed.profile.map(|profile| profile.hash().to_owned()),
         pods: observed.profile.map(|_| observed.tally.pods),
         // The totals in it must outlast a change of leader, and a slip in editing the profile.

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod assessment;
+mod configuration;
 mod generate;
 mod load;
 mod merge;
@@ -12,6 +13,7 @@ mod properties;
 mod registration;
 mod selection;
 mod situations;
+mod supervision;
 mod termination;
 
 use std::sync::Arc;

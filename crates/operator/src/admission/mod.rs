@@ -8,6 +8,7 @@ mod nodes;
 mod pods;
 mod policies;
 mod review;
+mod schedulers;
 mod validate;
 
 use std::{sync::Arc, time::Instant};
@@ -114,6 +115,9 @@ async fn judge(
         }
         (Route::Validate, ("", "Pod"), "CREATE" | "UPDATE") => {
             validate::judge(shared, &catalog, &request).await?
+        }
+        (Route::Validate, ("berth.dev", "SchedulerPolicy"), _) => {
+            schedulers::judge(shared, &catalog, &request).await?
         }
         (Route::Validate, ("berth.dev", _), _) => {
             policies::judge(shared, &catalog, &request).await?

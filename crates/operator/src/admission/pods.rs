@@ -21,15 +21,12 @@ use tracing::{debug, info};
 
 use super::{
     Failure, live,
-    review::{Decision, Request, Verdict},
+    review::{Decision, MAX_WARNINGS, Request, Verdict},
 };
 use crate::run::Shared;
 
 /// For more names than this, one list is cheaper than reading each.
 const MAX_READS: usize = 8;
-
-/// The API server cuts a request's warnings at 4 KiB in all.
-const MAX_WARNINGS: usize = 16;
 
 pub(super) async fn judge(
     shared: &Shared,
@@ -141,8 +138,13 @@ impl Call<'_> {
                 Decision::Refuse(refusal.to_string())
             }
         };
-        let warnings =
-            admission.remarks().take(MAX_WARNINGS).map(|warning| format!("berth: {warning}"));
+        let unscheduled = admission.profiles.iter().find_map(|profile| {
+            let why = self.shared.policy.unscheduled(profile)?;
+            let is_used = admission.outcome.as_ref().is_ok_and(|pod| why.concerns(pod));
+            is_used.then(|| format!("profile {}: {why}", profile.name()))
+        });
+        let remarks = unscheduled.into_iter().chain(admission.remarks());
+        let warnings = remarks.take(MAX_WARNINGS).map(|warning| format!("berth: {warning}"));
         Ok(Verdict { decision, warnings: warnings.collect() })
     }
 }

@@ -1,4 +1,4 @@
-//! Warnings on changes to Berth's own resources. None is ever refused here.
+//! Warnings on changes to profiles, pools and the ClusterPlacement. None is ever refused here.
 
 use berth_api::{cluster::Schedulable, pool::PlacementPoolStatus, profile::PlacementProfileStatus};
 use berth_cluster::{StoredCluster, StoredPool, StoredProfile, nodes};

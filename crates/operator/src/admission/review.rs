@@ -17,6 +17,9 @@ use super::Failure;
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
 
+/// The API server cuts a request's warnings at 4 KiB in all.
+pub(super) const MAX_WARNINGS: usize = 16;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an AdmissionReview")]
 struct Review<'a> {

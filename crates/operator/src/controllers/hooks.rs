@@ -65,8 +65,12 @@ fn rules(condition: &Condition) -> Vec<RuleWithOperations> {
         Condition::JoiningNode => vec![rule("", &["CREATE"], &["nodes"])],
         Condition::Access(..) => vec![rule("", &["CREATE", "UPDATE"], &["pods"])],
         Condition::PolicyChange => vec![
-            rule("berth.dev", &["DELETE"], &["placementprofiles", "placementpools"]),
-            rule("berth.dev", &["CREATE", "UPDATE"], &["clusterplacements"]),
+            rule(
+                "berth.dev",
+                &["DELETE"],
+                &["placementprofiles", "placementpools", "schedulerpolicies"],
+            ),
+            rule("berth.dev", &["CREATE", "UPDATE"], &["clusterplacements", "schedulerpolicies"]),
         ],
         _ => vec![rule("", &["CREATE"], &["pods"])],
     }

@@ -7,6 +7,7 @@ mod nodes;
 mod profiles;
 mod registration;
 mod report;
+mod schedulers;
 mod shapes;
 
 use tokio::{sync::watch, task::JoinSet};
@@ -19,6 +20,7 @@ pub(crate) async fn run(shared: Shared, authority: watch::Receiver<Option<Vec<u8
     let mut tasks = JoinSet::new();
     tasks.spawn(registration::run(shared.clone(), authority, outcome));
     tasks.spawn(nodes::run(shared.clone(), registered.clone()));
+    tasks.spawn(schedulers::run(shared.clone()));
     let (report, loads) = watch::channel(None);
     tasks.spawn(load::run(shared.clone(), report));
     tasks.spawn(profiles::run(shared, registered, loads));

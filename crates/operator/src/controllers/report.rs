@@ -4,7 +4,9 @@ use std::{fmt::Debug, time::Duration};
 
 use berth_api::API_VERSION;
 use berth_cluster::{Attempt, Stored, write};
-use berth_engine::status::{READY, nodes::PROGRESSING};
+use berth_engine::status::{
+    READY, nodes::PROGRESSING, profile::SCHEDULER_READY, scheduler::ACCEPTED,
+};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::ObjectReference,
@@ -75,14 +77,15 @@ where
     false
 }
 
-/// A notice for each new state of `Ready`, and for each other condition that has become true.
+/// A notice for each new state of a condition that should be true, and for each other that is.
 pub(super) fn condition_news(old: &[Condition], new: &[Condition]) -> Vec<Notice> {
     let notice = |now: &Condition| {
         let is_same = |it: &Condition| {
             (&it.type_, &it.reason, it.observed_generation)
                 == (&now.type_, &now.reason, now.observed_generation)
         };
-        let severity = match (now.type_ == READY, now.status == "True") {
+        let should_hold = [READY, ACCEPTED, SCHEDULER_READY].contains(&now.type_.as_str());
+        let severity = match (should_hold, now.status == "True") {
             _ if now.reason == PROGRESSING || old.iter().any(is_same) => return None,
             (true, true) => Severity::Normal,
             (true, false) | (false, true) => Severity::Warning,

@@ -4,7 +4,7 @@ mod load;
 
 use std::{fmt, time::Duration};
 
-use berth_api::profile::PlacementProfileStatus;
+use berth_api::{profile::PlacementProfileStatus, scheduler::SchedulerPolicyStatus};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram, info::Info},
@@ -44,6 +44,7 @@ impl Answer {
 pub(crate) enum Write {
     Certificate,
     Cost,
+    Deployment,
     Event,
     Finalizer,
     Node,
@@ -54,9 +55,10 @@ pub(crate) enum Write {
 }
 
 impl Write {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Certificate,
         Self::Cost,
+        Self::Deployment,
         Self::Event,
         Self::Finalizer,
         Self::Node,
@@ -70,6 +72,7 @@ impl Write {
         let kind = match self {
             Self::Certificate => "certificate",
             Self::Cost => "cost",
+            Self::Deployment => "deployment",
             Self::Event => "event",
             Self::Finalizer => "finalizer",
             Self::Node => "node",
@@ -91,6 +94,7 @@ pub(crate) struct Metrics {
     write_errors: Family<Label, Counter>,
     profile_ready: Family<Label<String>, Gauge>,
     profile_pods: Family<[(&'static str, String); 2], Gauge>,
+    scheduler_conditions: Family<[(&'static str, String); 2], Gauge>,
     pub(crate) load: load::LoadMetrics,
     pub(crate) leader: Gauge,
     pub(crate) certificate_expiry: Gauge,
@@ -108,6 +112,7 @@ impl Metrics {
             write_errors: Family::default(),
             profile_ready: Family::default(),
             profile_pods: Family::default(),
+            scheduler_conditions: Family::default(),
             load: load::LoadMetrics::default(),
             leader: Gauge::default(),
             certificate_expiry: Gauge::default(),
@@ -133,6 +138,11 @@ impl Metrics {
         );
         registry.register("profile_ready", "Whether a profile is Ready", it.profile_ready.clone());
         registry.register("profile_pods", "A profile's live pods", it.profile_pods.clone());
+        registry.register(
+            "scheduler_condition",
+            "Whether a SchedulerPolicy's condition is true",
+            it.scheduler_conditions.clone(),
+        );
         registry.register("leader", "Whether this replica runs the controllers", it.leader.clone());
         registry.register_with_unit(
             "certificate_expiry_timestamp",
@@ -188,6 +198,22 @@ impl Metrics {
                 self.profile_pods
                     .get_or_create(&[profile.clone(), ("state", state.to_owned())])
                     .set(count);
+            }
+        }
+    }
+
+    /// Replaces all scheduler series, likewise.
+    pub(crate) fn set_schedulers<'a>(
+        &self,
+        all: impl IntoIterator<Item = (&'a str, &'a SchedulerPolicyStatus)>,
+    ) {
+        self.scheduler_conditions.clear();
+        for (name, status) in all {
+            for condition in &status.conditions {
+                let labels = [("policy", name.to_owned()), ("condition", condition.type_.clone())];
+                self.scheduler_conditions
+                    .get_or_create(&labels)
+                    .set((condition.status == "True").into());
             }
         }
     }

@@ -176,9 +176,9 @@ fn report(contenders: &[Contender; 4], operator: &Operator) -> Result<()> {
         "\nBerth to the constant patch: {median:.2} (quartiles {low:.2} and {high:.2}; target 0.90 or more)"
     );
 
-    let status = fs::read_to_string(format!("/proc/{}/status", operator.process.id()))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
-    let kibibytes: f64 = peak.trim().trim_end_matches(" kB").parse()?;
-    println!("Berth's peak resident memory: {:.1} MB (target under 30)", kibibytes * 1024.0 / 1e6);
+    println!(
+        "Berth's peak resident memory: {:.1} MB (target under 30)",
+        operator.process.peak_megabytes()?
+    );
     Ok(())
 }

@@ -5,6 +5,7 @@ mod large;
 mod load;
 mod pool;
 mod questions;
+mod scheduler;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -21,6 +22,8 @@ enum Benchmark {
     Live,
     /// Reading the load on 2,000 pods, and scaling on a 429
     Load,
+    /// Editing a SchedulerPolicy while pods are being scheduled
+    Scheduler,
 }
 
 /// What to measure, and for how long.
@@ -50,6 +53,7 @@ pub fn run(settings: &Settings) -> Result<()> {
             Benchmark::Pool => pool::run()?,
             Benchmark::Snapshot => questions::from_a_snapshot()?,
             Benchmark::Load => load::run()?,
+            Benchmark::Scheduler => scheduler::run()?,
             Benchmark::Live => questions::from_a_cluster()?,
         }
     }

@@ -2,11 +2,14 @@
 
 use std::{
     net::{Ipv4Addr, TcpListener},
-    path::Path,
-    sync::atomic::{AtomicU32, Ordering},
+    path::{Path, PathBuf},
+    sync::{
+        PoisonError,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{Authority, Cluster, sandbox::API_ADDRESS};
 use crate::{
@@ -35,7 +38,7 @@ fn flag(name: &str, path: &Path) -> String {
     format!("--{name}={}", path.display())
 }
 
-/// Starts a control plane, and gives the API server's URL.
+/// Starts a control plane but for its scheduler, and gives the API server's URL.
 pub(super) fn start(cluster: &Cluster, authority: &Authority) -> Result<String> {
     let has_kubelets = cluster.has_kubelets();
     let (address, port) =
@@ -87,24 +90,14 @@ pub(super) fn start(cluster: &Cluster, authority: &Authority) -> Result<String> 
         args.push("--disable-admission-plugins=TaintNodesByCondition".to_owned());
         args.push("--endpoint-reconciler-type=none".to_owned());
     }
-    start(Program::ApiServer, &args)?;
     authority.kubeconfig("admin", &server, "admin", Some("system:masters"))?;
-    let log = cluster.folder().join("kube-apiserver.log");
-    eventually(&format!("the API server (see {})", log.display()), || {
-        cluster.kubectl("get --raw /readyz")
-    })?;
+    let _ = cluster.api_server_flags.set(args);
+    cluster.start_api_server()?;
 
-    let client = |name: &str| -> Result<Vec<String>> {
-        let kubeconfig = authority.kubeconfig(name, &server, &format!("system:{name}"), None)?;
-        let quick = [
-            "--secure-port=0",
-            "--leader-elect=false",
-            "--kube-api-qps=300",
-            "--kube-api-burst=600",
-        ];
-        Ok(quick.map(str::to_owned).into_iter().chain([flag("kubeconfig", &kubeconfig)]).collect())
-    };
-    let mut args = client(Program::ControllerManager.name())?;
+    for name in [Program::ControllerManager.name(), Program::Scheduler.name()] {
+        authority.kubeconfig(name, &server, &format!("system:{name}"), None)?;
+    }
+    let mut args = client_flags(cluster, Program::ControllerManager);
     args.push("--use-service-account-credentials".to_owned());
     args.push(flag("root-ca-file", &authority.certificate));
     args.push(flag("flex-volume-plugin-dir", &cluster.scratch().join("flex")));
@@ -112,6 +105,54 @@ pub(super) fn start(cluster: &Cluster, authority: &Authority) -> Result<String> 
         args.push("--controllers=*,-node-lifecycle-controller".to_owned());
     }
     start(Program::ControllerManager, &args)?;
-    start(Program::Scheduler, &client(Program::Scheduler.name())?)?;
     Ok(server)
+}
+
+fn client_flags(cluster: &Cluster, program: Program) -> Vec<String> {
+    let quick =
+        ["--secure-port=0", "--leader-elect=false", "--kube-api-qps=300", "--kube-api-burst=600"];
+    quick
+        .map(str::to_owned)
+        .into_iter()
+        .chain([flag("kubeconfig", &cluster.kubeconfig_of(program))])
+        .collect()
+}
+
+impl Cluster {
+    /// The kubeconfig of the controller manager or the scheduler.
+    pub fn kubeconfig_of(&self, program: Program) -> PathBuf {
+        self.folder.join(format!("{}.kubeconfig", program.name()))
+    }
+
+    pub(super) fn with_scheduler(self) -> Result<Self> {
+        let mut scheduler = self.contained(&locate(Program::Scheduler)?);
+        self.spawn(
+            Program::Scheduler.name(),
+            scheduler.args(client_flags(&self, Program::Scheduler)),
+        )?;
+        Ok(self)
+    }
+
+    /// Kills the API server of a control plane on loopback.
+    pub fn kill_api_server(&self) -> Result<()> {
+        ensure!(self.sandbox.is_none(), "only a control plane on loopback can lose its API server");
+        let running = self.api_server.lock().unwrap_or_else(PoisonError::into_inner).take();
+        running.context("the API server is not running")?.kill()
+    }
+
+    /// Starts the API server, and waits until it is ready.
+    pub fn start_api_server(&self) -> Result<()> {
+        let flags =
+            self.api_server_flags.get().context("this cluster has no API server of its own")?;
+        let process = self.spawn(
+            Program::ApiServer.name(),
+            self.contained(&locate(Program::ApiServer)?).args(flags),
+        )?;
+        *self.api_server.lock().unwrap_or_else(PoisonError::into_inner) = Some(process);
+        let log = self.folder.join("kube-apiserver.log");
+        eventually(&format!("the API server (see {})", log.display()), || {
+            self.kubectl("get --raw /readyz")
+        })
+        .map(drop)
+    }
 }

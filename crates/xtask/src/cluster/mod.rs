@@ -13,6 +13,7 @@ use std::{
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     process::Command,
+    sync::{Mutex, OnceLock},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -71,11 +72,18 @@ pub struct Cluster {
     sandbox: Option<Sandbox>,
     kubelets: Option<Kubelets>,
     stays: bool,
+    api_server_flags: OnceLock<Vec<String>>,
+    api_server: Mutex<Option<Process>>,
 }
 
 impl Cluster {
     /// Starts a control plane on loopback. Its nodes are objects only, which pods are bound to.
     pub fn control_plane(name: &str, nodes: &[&str]) -> Result<Self> {
+        Self::control_plane_without_scheduler(name, nodes)?.with_scheduler()
+    }
+
+    /// The same, for whoever brings a scheduler.
+    pub fn control_plane_without_scheduler(name: &str, nodes: &[&str]) -> Result<Self> {
         let cluster = Self::prepare(name)?;
         control_plane::start(&cluster, &Authority::new(&cluster.folder, "ca")?)?;
         for node in nodes {
@@ -87,19 +95,27 @@ impl Cluster {
 
     /// Gives a cluster that runs containers, with `images` loaded. A local one has three nodes.
     pub fn with_kubelets(name: &str, kubelets: Kubelets, images: &[PathBuf]) -> Result<Self> {
+        let Kubelets::External(kubeconfig) = &kubelets else {
+            return Self::kubelets_without_scheduler(name, images)?.with_scheduler();
+        };
         let mut cluster = Self::prepare(name)?;
-        cluster.kubelets = Some(kubelets.clone());
-        if let Kubelets::External(kubeconfig) = kubelets {
-            cluster.kubeconfig = kubeconfig;
-            let load = env::var(EXTERNAL_LOAD_IMAGE).with_context(|| {
-                format!("set {EXTERNAL_LOAD_IMAGE} too, such as to `kind load image-archive --name NAME`")
-            })?;
-            for image in images {
-                Command::new("sh").args(["-c", &format!("{load} \"$0\"")]).arg(image).text()?;
-            }
-            return Ok(cluster);
+        cluster.kubeconfig.clone_from(kubeconfig);
+        cluster.kubelets = Some(kubelets);
+        let load = env::var(EXTERNAL_LOAD_IMAGE).with_context(|| {
+            format!(
+                "set {EXTERNAL_LOAD_IMAGE} too, such as to `kind load image-archive --name NAME`"
+            )
+        })?;
+        for image in images {
+            Command::new("sh").args(["-c", &format!("{load} \"$0\"")]).arg(image).text()?;
         }
+        Ok(cluster)
+    }
 
+    /// Starts a local cluster with three kubelets, for whoever brings a scheduler.
+    pub fn kubelets_without_scheduler(name: &str, images: &[PathBuf]) -> Result<Self> {
+        let mut cluster = Self::prepare(name)?;
+        cluster.kubelets = Some(Kubelets::Local);
         cluster.sandbox = Some(Sandbox::new(&cluster.group)?);
         let authority = Authority::new(&cluster.folder, "ca")?;
         let server = control_plane::start(&cluster, &authority)?;
@@ -144,7 +160,7 @@ impl Cluster {
     /// Ends a node's kubelet, which then starts again, on a cluster that runs its own.
     pub fn restart_kubelet(&self, node: &str) -> Result<()> {
         ensure!(self.sandbox.is_some(), "only a local cluster can restart a kubelet");
-        let id = fs::read_to_string(self.scratch().join(node).join("kubelet.pid"))?;
+        let id = fs::read_to_string(self.node_folder(node).join("kubelet.pid"))?;
         self.contained(Path::new("sh")).args(["-c", "kill $0", id.trim()]).text().map(drop)
     }
 
@@ -193,6 +209,8 @@ impl Cluster {
             sandbox: None,
             kubelets: None,
             stays: false,
+            api_server_flags: OnceLock::new(),
+            api_server: Mutex::default(),
         })
     }
 
@@ -210,6 +228,11 @@ impl Cluster {
 
     fn scratch(&self) -> PathBuf {
         self.folder.join("scratch")
+    }
+
+    /// A local node's folder. Its `manifests` holds static pods, and its `lib` is the node's `/var/lib`.
+    pub fn node_folder(&self, node: &str) -> PathBuf {
+        self.scratch().join(node)
     }
 
     /// An administrator's kubeconfig.

@@ -92,7 +92,8 @@ pub(super) fn start_node(
     kubeconfig: &Path,
     images: &[PathBuf],
 ) -> Result<()> {
-    let folder = cluster.scratch().join(name);
+    let folder = cluster.node_folder(name);
+    fs::create_dir_all(folder.join("manifests"))?;
     fs::create_dir_all(folder.join("cni"))?;
     let (link, pods) = (format!("10.97.{number}"), format!("10.98.{number}.0/24"));
     let beside =
@@ -185,6 +186,7 @@ fn write_node_configuration(folder: &Path, pods: &str, plugins: &Path) -> Result
         "imageGCHighThresholdPercent": 100,
         "makeIPTablesUtilChains": false,
         "resolvConf": "",
+        "staticPodPath": folder.join("manifests"),
         "volumePluginDir": folder.join("flex"),
     });
     Ok(fs::write(folder.join("kubelet.json"), kubelet.to_string())?)

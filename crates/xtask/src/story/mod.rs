@@ -4,11 +4,13 @@
 
 mod long_calls;
 mod nodes;
+mod packing;
 mod tainted_node;
 
 use anyhow::Result;
 pub use long_calls::long_calls;
 pub use nodes::{control_plane, pinned_pods};
+pub use packing::packing;
 use serde_json::Value;
 pub use tainted_node::{TAINT, tainted_node};
 

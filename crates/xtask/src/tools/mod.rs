@@ -30,6 +30,7 @@ pub enum Program {
     Kubectl,
     Helm,
     Kubelet,
+    Kubeadm,
     Containerd,
     Runc,
     /// The `ptp` CNI plugin. The others are in the same folder.
@@ -57,6 +58,7 @@ impl Program {
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
             Self::Kubelet => "kubelet",
+            Self::Kubeadm => "kubeadm",
             Self::Containerd => "containerd",
             Self::Runc => "runc",
             Self::Cni => "ptp",
@@ -67,6 +69,7 @@ impl Program {
     fn is_recent(self, path: &Path) -> bool {
         let args: &[&str] = match self {
             Self::Kubectl => &["version", "--client"],
+            Self::Kubeadm => &["version", "--output=short"],
             Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubelet => {
                 &["--version"]
             }
@@ -81,7 +84,7 @@ impl Program {
 
     fn conda_package(self) -> Option<String> {
         match self {
-            Self::ApiServer | Self::ControllerManager | Self::Scheduler => {
+            Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubeadm => {
                 Some(format!("kubernetes-server={KUBERNETES}"))
             }
             Self::Kubectl => Some(format!("kubernetes-client={KUBERNETES}")),

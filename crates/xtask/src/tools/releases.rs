@@ -77,6 +77,7 @@ fn release(program: Program, arch: &str) -> Release {
         | Program::ControllerManager
         | Program::Scheduler
         | Program::Kubectl
+        | Program::Kubeadm
         | Program::Kubelet => {
             let url = format!(
                 "https://dl.k8s.io/release/v{KUBERNETES}/bin/linux/{arch}/{}",

@@ -28,6 +28,7 @@ use crate::{
     pool::Pool,
     snapshot::{Kind, Namespaced, Node, PriorityClass, Resources, Snapshot},
 };
+use crate::{snapshot::Scheduler, status::READY};
 
 #[derive(Deserialize)]
 struct WireNode {
@@ -111,6 +112,7 @@ impl Snapshot {
                     *latest = (time, event.message.unwrap_or_default()).max(latest.clone());
                 }
             }
+            Kind::SchedulerPolicy => self.add_policy(kind, &input.next()?),
             _ if Kind::POLICIES.contains(&kind) => self.add_policy(kind, &input.next()?),
             _ => self.add_storage(kind, input)?,
         }
@@ -123,6 +125,12 @@ impl Snapshot {
         match kind {
             Kind::PlacementPool => {
                 self.policies.pools.insert(name, Arc::new(Pool::new(metadata, spec, &owned)));
+            }
+            Kind::SchedulerPolicy => {
+                let mut conditions = status["conditions"].as_array().into_iter().flatten();
+                let is_down = conditions.any(|it| it["type"] == READY && it["status"] == "False");
+                let may_filter = !(spec["config"].is_null() && spec["configMapRef"].is_null());
+                self.schedulers.insert(name, Scheduler { may_filter, is_down });
             }
             Kind::ClusterPlacement => {
                 self.policies.cluster = Some(Arc::new(ClusterPolicy::new(metadata, spec, &owned)));

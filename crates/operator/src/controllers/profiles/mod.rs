@@ -4,6 +4,7 @@
 
 mod news;
 mod repair;
+mod stranded;
 mod survey;
 mod workloads;
 
@@ -24,7 +25,7 @@ use tokio::{
     time::{sleep, sleep_until},
 };
 
-use self::{repair::Repairer, survey::Snapshot, workloads::Workloads};
+use self::{repair::Repairer, stranded::Told, survey::Snapshot, workloads::Workloads};
 use super::{
     load::Report,
     registration::Outcome,
@@ -46,7 +47,7 @@ pub(super) async fn run(
     mut registered: watch::Receiver<Option<Outcome>>,
     mut loads: watch::Receiver<Report>,
 ) {
-    let mut repairer = Repairer::default();
+    let (mut repairer, mut told) = (Repairer::default(), Told::default());
     let has_profiles =
         |shared: &Shared| shared.policy.profiles.read(Entries::is_empty) == Some(false);
     loop {
@@ -60,7 +61,9 @@ pub(super) async fn run(
             let outcome = registered.borrow_and_update().clone();
             let load = loads.borrow_and_update().clone();
             let retry_at = match outcome {
-                Some(outcome) => round(&shared, &workloads, &outcome, &load, &mut repairer).await,
+                Some(outcome) => {
+                    round(&shared, &workloads, &outcome, &load, &mut repairer, &mut told).await
+                }
                 None => None,
             };
             tokio::select! {
@@ -69,6 +72,7 @@ pub(super) async fn run(
                 () = changed(&mut loads) => {}
                 () = shared.policy.namespaces.changed() => {}
                 () = shared.policy.priority_classes.changed() => {}
+                () = shared.policy.schedulers.changed() => {}
                 () = workloads.pods.changed() => {}
                 () = workloads.daemon_sets.changed() => {}
                 () = workloads.runtime_classes.changed() => {}
@@ -86,6 +90,7 @@ async fn round(
     outcome: &Outcome,
     loads: &Report,
     repairer: &mut Repairer,
+    told: &mut Told,
 ) -> Option<Instant> {
     let started = Instant::now();
     // Repairs follow the newest profiles, so a round waits until those are the registered ones.
@@ -102,8 +107,10 @@ async fn round(
 
     if shared.is_paused() {
         survey.repairs.clear();
+        survey.stranded.clear();
     }
     repairer.repair(shared, &mut survey).await;
+    let has_untold = told.tell(shared, &survey.stranded).await;
 
     let now = report::now();
     let surveyed = entries.iter().filter(|(name, entry)| {
@@ -122,6 +129,7 @@ async fn round(
                         profile.and_then(|it| obstacle(it, shared, workloads, outcome))
                     }
                 },
+                unscheduled: profile.and_then(|it| shared.policy.unscheduled(it)),
                 load: loads.as_ref().and_then(|all| all.get(name).cloned()),
                 tally: survey.tallies.remove(name).unwrap_or_default(),
             };
@@ -143,7 +151,7 @@ async fn round(
 
     // In a large and busy cluster, this keeps surveys to a tenth of a core.
     sleep(PAUSE.max(busy * 9)).await;
-    let retry_status = failed.contains(&true).then(|| Instant::now() + RETRY);
+    let retry_status = (has_untold || failed.contains(&true)).then(|| Instant::now() + RETRY);
     retry_status.into_iter().chain(repairer.next_retry()).min()
 }
 

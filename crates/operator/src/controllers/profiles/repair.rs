@@ -8,7 +8,6 @@ use std::{
 
 use berth_cluster::{ApiError, Attempt, write};
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Api;
 use tracing::{info, warn};
 
@@ -111,14 +110,7 @@ async fn apply<'a>(shared: &Shared, repair: &'a Repair) -> (&'a Repair, Result<(
     if result.is_ok() {
         let profiles = repair.profiles.join(", ");
         info!(namespace, pod = name, profiles, "added tolerations to a Pending pod");
-        let regarding = ObjectReference {
-            api_version: Some("v1".to_owned()),
-            kind: Some("Pod".to_owned()),
-            namespace: Some(namespace.clone()),
-            name: Some(name.clone()),
-            uid: Some(pod.uid.clone()),
-            ..ObjectReference::default()
-        };
+        let regarding = pod.reference(namespace, name);
         let note = format!(
             "Added the tolerations of PlacementProfile {profiles} while the pod was Pending"
         );

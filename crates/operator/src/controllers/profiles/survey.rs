@@ -7,17 +7,18 @@ use std::{
 
 use berth_api::profile::DaemonSetPatch;
 use berth_engine::{
-    Catalog,
+    Catalog, Profile,
     assessment::{Assessment, assess, daemon_set_patch},
     catalog::{Namespace, Selection},
     merge::{Binding, Context},
     pod::Pod,
     selector::Labels,
-    status::profile::Tally,
+    status::{profile::Tally, scheduler::Unscheduled},
 };
 
 use super::{
     repair::Repair,
+    stranded::Stranded,
     workloads::{LivePod, Workloads},
 };
 use crate::{cache::Entries, policy::Policy};
@@ -29,6 +30,8 @@ pub(super) struct Snapshot {
     default_priority_classes: Vec<String>,
     pods: Entries<Option<LivePod>>,
     daemon_sets: Entries<Arc<Pod>>,
+    /// By profile name.
+    unscheduled: BTreeMap<String, Unscheduled>,
 }
 
 #[derive(Default)]
@@ -36,6 +39,7 @@ pub(super) struct Survey {
     /// By profile name.
     pub(super) tallies: BTreeMap<String, Tally>,
     pub(super) repairs: Vec<Repair>,
+    pub(super) stranded: Vec<Stranded>,
 }
 
 impl Snapshot {
@@ -45,7 +49,9 @@ impl Snapshot {
         policy: &Policy,
         workloads: &Workloads,
     ) -> Option<Self> {
+        let unscheduled = |it: &Profile| Some((it.name().to_owned(), policy.unscheduled(it)?));
         Some(Self {
+            unscheduled: catalog.profiles().filter_map(unscheduled).collect(),
             catalog,
             namespaces: policy.namespaces.read(Entries::clone)?,
             default_priority_classes: policy.default_priority_classes(),
@@ -65,6 +71,20 @@ impl Snapshot {
                 .or_insert_with(|| self.assess(pod, namespace));
             for standing in &assessment.standings {
                 survey.tallies.entry(standing.profile.clone()).or_default().add_pod(key, standing);
+            }
+            if let Some(waiting) = &pod.waiting {
+                let stranded = |profile: &String| {
+                    let why =
+                        self.unscheduled.get(profile).filter(|it| it.concerns(&pod.shape))?.clone();
+                    Some(Stranded {
+                        pod: waiting.reference(namespace, name),
+                        profile: profile.clone(),
+                        why,
+                    })
+                };
+                survey
+                    .stranded
+                    .extend(assessment.standings.iter().find_map(|it| stranded(&it.profile)));
             }
             if let (Some(repaired), Some(waiting)) = (&assessment.repaired, &pod.waiting)
                 && let Ok(patch) = pod.shape.patch_to(repaired)

@@ -1,5 +1,7 @@
 //! `berth cleanup`
 
+mod schedulers;
+
 use std::{
     fmt::{Debug, Write},
     time::Duration,
@@ -18,6 +20,7 @@ use berth_engine::{
 };
 use clap::Args;
 use futures::{StreamExt, stream};
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams},
@@ -34,8 +37,9 @@ const ATTEMPTS: usize = 5;
 
 /// Undo Berth's changes to the cluster, even with the operator dead
 ///
-/// Removes the webhook configurations, pauses the controllers, and restores the nodes' taints and
-/// labels. Pods and your own resources stay. Without --yes it only shows what it would do.
+/// Removes the webhook configurations, pauses the controllers, stops the schedulers that Berth
+/// runs, and restores the nodes' taints and labels. Your pods and resources stay. Without --yes it
+/// only shows what it would do. It refuses while the default scheduler is wrapped.
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  berth cleanup\n  berth cleanup --yes && helm uninstall berth -n berth-system"
@@ -52,6 +56,7 @@ pub(crate) struct Cleanup {
 enum Step {
     Unregister(Phase),
     Pause,
+    StopScheduler { namespace: String, name: String },
     Restore(Box<(Versioned, Node)>),
     Release(Box<StoredPool>),
 }
@@ -59,6 +64,7 @@ enum Step {
 impl Cleanup {
     pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
         let client = self.cluster.client().await?;
+        schedulers::require_unwrapped(&client).await?;
         let steps = plan(&client).await?;
         if steps.is_empty() {
             output::show("There is nothing to undo.\n")?;
@@ -116,9 +122,13 @@ async fn plan(client: &Client) -> Result<Vec<Step>, ApiError> {
         ..Policies::default()
     };
     // An operator that is alive, or comes back, would otherwise make its changes again.
-    if (!pools.is_empty() || !cluster.is_empty()) && !policies.is_paused() {
+    let deployments = schedulers::deployments(client).await?;
+    if !(pools.is_empty() && cluster.is_empty() && deployments.is_empty() || policies.is_paused()) {
         steps.push(Step::Pause);
     }
+    steps.extend(
+        deployments.into_iter().map(|(namespace, name)| Step::StopScheduler { namespace, name }),
+    );
     for versioned in nodes::list(client).await? {
         let restored = undo(&versioned.node, &policies);
         steps.extend(
@@ -181,6 +191,9 @@ impl Step {
         match self {
             Self::Unregister(phase) => format!("delete {}", phase.describe()),
             Self::Pause => format!("set paused: true in ClusterPlacement {CLUSTER_PLACEMENT}"),
+            Self::StopScheduler { namespace, name } => format!(
+                "delete Deployment {namespace}/{name}, so that pods which name its scheduler stay Pending"
+            ),
             Self::Release(pool) => {
                 format!("remove the finalizer of PlacementPool {}", pool.name_any())
             }
@@ -217,6 +230,12 @@ impl Step {
                 let apply = PatchParams::apply("berth-cleanup").force();
                 Api::<StoredCluster>::all(client.clone())
                     .patch(CLUSTER_PLACEMENT, &apply, &Patch::Apply(paused))
+                    .await
+                    .map(drop)
+            }
+            Self::StopScheduler { namespace, name } => {
+                Api::<Deployment>::namespaced(client.clone(), namespace)
+                    .delete(name, &DeleteParams::background())
                     .await
                     .map(drop)
             }

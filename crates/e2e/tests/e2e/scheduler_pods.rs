@@ -1,0 +1,167 @@
+//! Both forms of a supervised scheduler, on nodes that run containers.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use serde_json::{Value, json};
+use xtask::{
+    build,
+    cluster::{Cluster, Kubelets},
+    command::Run,
+    image, story,
+    supervisor::{await_accepted, grant},
+    tools::{Program, locate},
+};
+
+use crate::{
+    kubelets::{IMAGES, Installed},
+    supervised::DEFAULT,
+    world::{World, assert_contains, berth, items, yaml},
+};
+
+fn images() -> Vec<PathBuf> {
+    IMAGES.iter().cloned().chain([image::scheduler().unwrap()]).collect()
+}
+
+#[test]
+fn the_operators_deployment_packs_one_workload_while_another_spreads() {
+    let make = || Cluster::with_kubelets("scheduler-deployment", Kubelets::Local, &images());
+    let Some(world) = Installed::start_local("scheduler-deployment", make) else { return };
+    world.install("");
+    story::packing(&world, |_, _| {}).unwrap();
+
+    let pods = "-n berth-system -l berth.dev/scheduler=binpack";
+    let names = |list: &[Value], pointer: &str| {
+        let mut names: Vec<_> =
+            list.iter().map(|it| it.pointer(pointer).unwrap().to_string()).collect();
+        names.sort();
+        names
+    };
+    let await_replicas = |count: usize| {
+        world.until("schedulerpolicy binpack", |policy| {
+            let (instances, pods) = (
+                items(&policy["status"]["instances"]),
+                world.list(&format!("pods {pods}")).unwrap(),
+            );
+            pods.len() == count && names(instances, "/name") == names(&pods, "/metadata/name")
+        });
+    };
+    await_replicas(2);
+    let logs = world.run(&format!("logs {pods} -c kube-scheduler --tail=-1"));
+    assert!(logs.contains("the policy is in force") && !logs.contains("forbidden"), "{logs}");
+
+    world.put_config_map("priorities: [{name: LeastRequestedPriority, weight: 1}]");
+    let edit = json!({"spec": {"replicas": 1, "config": null, "configMapRef": {"name": "scheduler-policy"}}});
+    world
+        .kubectl_command("patch schedulerpolicy binpack --type merge -p")
+        .arg(edit.to_string())
+        .text()
+        .unwrap();
+    await_accepted(&world, "binpack", "Applied").unwrap();
+    await_replicas(1);
+    assert!(world.nodes_used("binpack") > 1);
+    world.assert_nothing_was_forbidden();
+
+    // A new image that cannot be pulled replaces no working pod, and a new policy says why it waits.
+    xtask::install::chart(&world, "--set scheduler.image=localhost/absent:1").unwrap();
+    world.put(&xtask::supervisor::policy("other", &json!({"replicas": 1})));
+    let status = world.await_status("schedulerpolicy other", "NotRunning");
+    assert_contains(status["conditions"][0]["message"].as_str().unwrap(), "scheduler.image");
+    world.place("binpack", 1);
+
+    world.run("delete schedulerpolicy binpack");
+    world.until(&format!("pods {pods}"), |list| items(&list["items"]).is_empty());
+}
+
+/// The real kubeadm, confined to a folder that stands for a node's root.
+struct Kubeadm<'a> {
+    world: &'a World,
+    root: PathBuf,
+}
+
+impl<'a> Kubeadm<'a> {
+    fn new(world: &'a World) -> Self {
+        let root = world.folder().join("kubeadm");
+        fs::create_dir_all(root.join("patches")).unwrap();
+        let version =
+            Command::new(locate(Program::Scheduler).unwrap()).arg("--version").text().unwrap();
+        let header = "apiVersion: kubeadm.k8s.io/v1beta4";
+        let cluster = format!(
+            "{{{header}, kind: ClusterConfiguration, kubernetesVersion: {}}}",
+            version.replace("Kubernetes ", "")
+        );
+        let node = format!(
+            "{{{header}, kind: InitConfiguration, localAPIEndpoint: {{advertiseAddress: 10.96.0.1}}, nodeRegistration: {{name: node-1, criSocket: 'unix:///none'}}}}"
+        );
+        fs::write(root.join("cluster.yaml"), format!("---\n{cluster}\n---\n{node}\n")).unwrap();
+
+        // A local node shares this machine's /etc, so its credentials are elsewhere.
+        let kubeconfig = world.node_folder("node-1").join("lib/scheduler.conf");
+        let flatten = format!(
+            "config view --flatten --kubeconfig {}",
+            world.kubeconfig_of(Program::Scheduler).display()
+        );
+        fs::write(kubeconfig, world.run(&flatten)).unwrap();
+        let moved =
+            "spec: {volumes: [{name: kubeconfig, hostPath: {path: /var/lib/scheduler.conf}}]}";
+        fs::write(root.join("patches/kube-scheduler0.yaml"), moved).unwrap();
+        Self { world, root }
+    }
+
+    /// Has kubeadm write the static pod, and gives it to node-1.
+    fn write_static_pod(&self) -> Value {
+        let mut kubeadm = self.world.command(&locate(Program::Kubeadm).unwrap());
+        kubeadm.args(
+            "init phase control-plane scheduler --config /cluster.yaml --patches /patches --rootfs"
+                .split(' '),
+        );
+        kubeadm.arg(&self.root).text().unwrap();
+        let manifest =
+            fs::read_to_string(self.root.join("etc/kubernetes/manifests/kube-scheduler.yaml"))
+                .unwrap();
+        let node = self.world.node_folder("node-1");
+        fs::write(node.join("next.yaml"), &manifest).unwrap();
+        fs::rename(node.join("next.yaml"), node.join("manifests/kube-scheduler.yaml")).unwrap();
+        yaml(&manifest)
+    }
+}
+
+#[test]
+fn kubeadms_static_pod_is_wrapped_before_berth_is_installed_and_can_be_unwrapped() {
+    let make = || Cluster::kubelets_without_scheduler("scheduler-static", &images());
+    let Some(world) = Installed::start_local("scheduler-static", make) else { return };
+    let (kubeadm, lib) = (Kubeadm::new(&world), world.node_folder("node-1").join("lib"));
+    let install = |binary: &std::path::Path| {
+        Command::new(binary).args(["scheduler", "install"]).arg(lib.join("berth-bin/berth")).text()
+    };
+    assert_contains(&install(berth()).unwrap_err().to_string(), "not a static Linux binary");
+    install(&build::release("berth").unwrap()).unwrap();
+    let patch = kubeadm.root.join("patches/kube-scheduler-berth+json.yaml");
+    fs::write(
+        &patch,
+        world.berth("scheduler patch --only kubeadm --binary-dir /var/lib/berth-bin").stdout,
+    )
+    .unwrap();
+    kubeadm.write_static_pod();
+
+    // Berth's own pods need this scheduler.
+    assert_eq!(world.nodes_used(DEFAULT), 3);
+    world.install("");
+    assert_contains(world.berth("cleanup --yes").refusal(), "wrapped, in kube-scheduler-node-1");
+    world.put_config_map("priorities: [{name: MostRequestedPriority, weight: 1}]");
+    world.configure("configMapRef: {name: scheduler-policy}", "NotWrapped");
+    grant(&world, berth()).unwrap();
+    await_accepted(&world, DEFAULT, "Applied").unwrap();
+    assert_eq!(world.await_instances(1)[0]["name"], "node-1");
+    assert_eq!(world.nodes_used(DEFAULT), 1);
+    assert!(lib.join("berth/state.json").exists());
+
+    fs::remove_file(patch).unwrap();
+    assert_eq!(kubeadm.write_static_pod()["spec"]["containers"][0]["command"][0], "kube-scheduler");
+    await_accepted(&world, DEFAULT, "NotWrapped").unwrap();
+    world.run("delete clusterrole,clusterrolebinding,role,rolebinding berth-default-scheduler -n berth-system");
+    assert_eq!(world.nodes_used(DEFAULT), 3);
+    world.until("pod kube-scheduler-node-1 -n kube-system", |it| {
+        it["spec"]["containers"][0]["command"][0] == "kube-scheduler"
+    });
+    assert_eq!(world.berth("cleanup --yes").code, Some(0));
+}

@@ -1,0 +1,193 @@
+//! kube-scheduler's configuration: reading any version of it, and writing today's.
+//!
+//! [`translate`] is the way in. It reads strictly, brings older forms up to `v1`, and refuses what
+//! kube-scheduler would, and also some things that kube-scheduler accepts and then fails on.
+
+mod args;
+mod check;
+mod exact;
+mod legacy;
+mod model;
+mod plugins;
+mod preset;
+mod upgrade;
+mod version;
+
+use std::fmt::Display;
+
+use berth_api::scheduler::{Fate, Preset};
+pub use model::{Extender, Tls};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+pub use version::{Format, InvalidRelease, Release};
+
+use self::model::Settings;
+use crate::{
+    field_path::{FieldPath, Problem},
+    spec::Problems,
+};
+
+/// The kind of kube-scheduler's configuration file.
+pub const KIND: &str = "KubeSchedulerConfiguration";
+
+/// A `v1` KubeSchedulerConfiguration for one scheduler. It names no file and no lease.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(transparent)]
+pub struct Configuration(Value);
+
+/// A configuration, and what happened on the way to it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Translation {
+    /// The result.
+    pub configuration: Configuration,
+    /// What was dropped, then what was changed, then what was not checked.
+    pub notes: Vec<Note>,
+}
+
+/// What became of one field.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path}: {message}")]
+pub struct Note {
+    /// Whether it was lost.
+    pub fate: Fate,
+    /// The field, within the configuration as written.
+    pub path: FieldPath,
+    /// The details.
+    pub message: String,
+}
+
+impl Configuration {
+    /// A preset, for the scheduler of this name.
+    pub fn preset(preset: Preset, scheduler: &str) -> Self {
+        Self::new(Settings::with(preset::profile(preset)), scheduler)
+    }
+
+    /// kube-scheduler's defaults, for the scheduler of this name.
+    pub fn defaults(scheduler: &str) -> Self {
+        Self::preset(Preset::LowNodeUtilization, scheduler)
+    }
+
+    /// A file that the scheduler's own command names, which Berth runs as it is.
+    pub(crate) fn unchecked(own: Value) -> Self {
+        Self(own)
+    }
+
+    fn new(mut settings: Settings, scheduler: &str) -> Self {
+        settings.api_version = Some(Format::V1.api_version());
+        settings.kind = Some(KIND.to_owned());
+        settings.profiles.resize_with(1, Default::default);
+        for profile in &mut settings.profiles {
+            profile.scheduler_name = Some(scheduler.to_owned());
+        }
+        Self(exact::write(&settings))
+    }
+
+    /// The configuration as JSON.
+    pub fn value(&self) -> &Value {
+        &self.0
+    }
+
+    /// Identifies its content, whatever the order of its keys.
+    pub fn hash(&self) -> String {
+        let mut sorted = self.0.clone();
+        sorted.sort_all_objects();
+        format!("{:.8x}", Sha256::digest(sorted.to_string()))
+    }
+
+    /// The extenders without which pods cannot be placed.
+    pub fn required_extenders(&self) -> Vec<Extender> {
+        let all = Vec::<Extender>::deserialize(&self.0["extenders"]).unwrap_or_default();
+        all.into_iter().filter(Extender::is_required).collect()
+    }
+}
+
+/// Reads a KubeSchedulerConfiguration of any version, or a legacy Policy, as the configuration of
+/// the scheduler of this name on this release. Paths are relative to `written`.
+pub fn translate(
+    written: &Value,
+    scheduler: &str,
+    release: Release,
+) -> Result<Translation, Problems> {
+    let format = Format::of(written)?;
+    let mut log = Log { release, problems: Vec::new(), notes: Vec::new(), newer: Vec::new() };
+    if let Some(removal) = format.removal() {
+        let at = if format == Format::Policy { "kind" } else { "apiVersion" };
+        log.changed(&path(&[at]), format_args!("{removal}, so it is translated to v1"));
+    }
+    let settings = match format {
+        Format::V1 => log.read(written, &FieldPath::default()),
+        Format::Policy => legacy::read(written, &mut log),
+        _ => upgrade::read(written, format, &mut log),
+    };
+    let Some(mut settings) = settings else { return Err(Problems(log.problems)) };
+    check::all(&settings, &mut log);
+    take_over(&mut settings, scheduler, &mut log);
+    if !log.problems.is_empty() {
+        return Err(Problems(log.problems));
+    }
+    let mut configuration = Configuration::new(settings, scheduler);
+    for (path, value) in log.newer {
+        exact::graft(&mut configuration.0, &path, value);
+    }
+    log.notes.sort_by_key(|note| note.fate);
+    Ok(Translation { configuration, notes: log.notes })
+}
+
+/// Removes what only Berth may set. Old files nearly always have these, so they are no mistake.
+fn take_over(settings: &mut Settings, scheduler: &str, log: &mut Log) {
+    if settings.client_connection.kubeconfig.take().is_some_and(|it| !it.is_empty()) {
+        let message = "ignored: the scheduler keeps the credentials that it was started with";
+        log.changed(&path(&["clientConnection", "kubeconfig"]), message);
+    }
+    if !std::mem::take(&mut settings.leader_election).is_plain() {
+        let message = "ignored: every scheduler elects a leader, on the lease that Berth gives it";
+        log.changed(&path(&["leaderElection"]), message);
+    }
+    let named = settings.profiles.first().and_then(|it| it.scheduler_name.as_deref());
+    if let Some(name) = named.filter(|name| *name != scheduler) {
+        log.changed(
+            &path(&["profiles"]).index(0).key("schedulerName"),
+            format_args!(
+                "{name:?} is replaced by the policy's name, so pods must name {scheduler}"
+            ),
+        );
+    }
+}
+
+fn path(keys: &[&str]) -> FieldPath {
+    keys.iter().fold(FieldPath::default(), |path, key| path.key(key))
+}
+
+/// What one translation has found so far. It goes on after a mistake, so that one run finds all.
+struct Log {
+    release: Release,
+    problems: Vec<Problem>,
+    notes: Vec<Note>,
+    /// Fields that Berth does not know, on a release that it does not know either.
+    newer: Vec<(FieldPath, Value)>,
+}
+
+impl Log {
+    fn refuse(&mut self, at: &FieldPath, message: impl Display) {
+        self.problems.push(Problem { path: at.clone(), message: message.to_string() });
+    }
+
+    fn require(&mut self, holds: bool, at: &FieldPath, message: impl Display) {
+        if !holds {
+            self.refuse(at, message);
+        }
+    }
+
+    fn note(&mut self, fate: Fate, at: &FieldPath, message: impl Display) {
+        self.notes.push(Note { fate, path: at.clone(), message: message.to_string() });
+    }
+
+    fn dropped(&mut self, at: &FieldPath, message: impl Display) {
+        self.note(Fate::Dropped, at, message);
+    }
+
+    fn changed(&mut self, at: &FieldPath, message: impl Display) {
+        self.note(Fate::Changed, at, message);
+    }
+}

@@ -1,0 +1,129 @@
+//! Kubernetes releases, and the forms of configuration that each accepts.
+
+use std::{fmt, ops::Range, str::FromStr};
+
+use serde_json::Value;
+
+use super::{KIND, path};
+use crate::field_path::{FieldPath, Problem};
+
+const GROUP: &str = "kubescheduler.config.k8s.io";
+
+/// A Kubernetes release, by its minor version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Release(pub u16);
+
+impl Release {
+    /// The newest whose fields and plugins Berth knows.
+    pub const KNOWN: Self = Self(34);
+}
+
+/// Text that names no release.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("must be a Kubernetes version, such as 1.34")]
+pub struct InvalidRelease;
+
+impl FromStr for Release {
+    type Err = InvalidRelease;
+
+    /// Reads `1.34`, `v1.34.3-eks-1` or what `kube-scheduler --version` prints.
+    fn from_str(text: &str) -> Result<Self, InvalidRelease> {
+        let version = text.trim().trim_start_matches("Kubernetes ").trim_start_matches('v');
+        let minor = version.strip_prefix("1.").and_then(|it| it.split(['.', '-', '+']).next());
+        minor.and_then(|it| it.parse().ok()).map(Self).ok_or(InvalidRelease)
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1.{}", self.0)
+    }
+}
+
+/// A form of kube-scheduler's configuration, oldest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "each is the version of that name")]
+pub enum Format {
+    /// Predicates and priorities, as in kops's `policy.cfg`.
+    Policy,
+    V1Alpha1,
+    V1Alpha2,
+    V1Beta1,
+    V1Beta2,
+    V1Beta3,
+    V1,
+}
+
+impl Format {
+    const VERSIONS: [Self; 6] =
+        [Self::V1Alpha1, Self::V1Alpha2, Self::V1Beta1, Self::V1Beta2, Self::V1Beta3, Self::V1];
+
+    /// Tells which form a configuration has. One that does not say is taken for today's.
+    pub fn of(written: &Value) -> Result<Self, Problem> {
+        let problem = |path, message| Err(Problem { path, message });
+        let Some(members) = written.as_object() else {
+            return problem(FieldPath::default(), format!("must be a {KIND} or a legacy Policy"));
+        };
+        match &written["kind"] {
+            Value::Null
+                if members.contains_key("predicates") || members.contains_key("priorities") =>
+            {
+                return Ok(Self::Policy);
+            }
+            kind if kind == "Policy" => return Ok(Self::Policy),
+            kind if kind == KIND || kind.is_null() => {}
+            other => {
+                return problem(path(&["kind"]), format!("must be {KIND} or Policy, not {other}"));
+            }
+        }
+        match &written["apiVersion"] {
+            Value::Null => Ok(Self::V1),
+            version if version == "componentconfig/v1alpha1" => Ok(Self::V1Alpha1),
+            version => match Self::VERSIONS.into_iter().find(|it| *version == it.api_version()) {
+                Some(format) => Ok(format),
+                None => problem(
+                    path(&["apiVersion"]),
+                    format!("must be {GROUP}/v1, or an older version of that, not {version}"),
+                ),
+            },
+        }
+    }
+
+    /// The releases whose kube-scheduler reads this form.
+    pub fn releases(self) -> Range<Release> {
+        let (first, gone) = match self {
+            Self::Policy => (0, 23),
+            Self::V1Alpha1 => (0, 19),
+            Self::V1Alpha2 => (18, 19),
+            Self::V1Beta1 => (19, 23),
+            Self::V1Beta2 => (22, 28),
+            Self::V1Beta3 => (23, 29),
+            Self::V1 => (25, u16::MAX),
+        };
+        Release(first)..Release(gone)
+    }
+
+    /// Says when it was removed, if it was.
+    pub fn removal(self) -> Option<String> {
+        (self != Self::V1)
+            .then(|| format!("{self} was removed in Kubernetes {}", self.releases().end))
+    }
+
+    pub(super) fn api_version(self) -> String {
+        format!("{GROUP}/{self}")
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Policy => "Policy",
+            Self::V1Alpha1 => "v1alpha1",
+            Self::V1Alpha2 => "v1alpha2",
+            Self::V1Beta1 => "v1beta1",
+            Self::V1Beta2 => "v1beta2",
+            Self::V1Beta3 => "v1beta3",
+            Self::V1 => "v1",
+        })
+    }
+}

@@ -1,0 +1,169 @@
+//! A SchedulerPolicy's status, from what its supervisors say, and what it means for profiles.
+
+use berth_api::{
+    names::DEFAULT_SCHEDULER,
+    scheduler::{Instance, Note, SchedulerPolicyStatus, Step},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use super::{Conditions, READY, nodes::PROGRESSING, ready, shortened};
+use crate::{
+    Profile,
+    pod::Pod,
+    scheduler_policy::{Edit, Flaw},
+    words::list,
+};
+
+/// The condition that is true when every instance runs the policy's configuration.
+pub const ACCEPTED: &str = "Accepted";
+
+const MAX_NOTES: usize = 64;
+
+const NOT_WRAPPED: &str = "No supervisor has reported, so the policy does nothing. Wrap the scheduler's \
+    static pod and apply the RBAC, as berth scheduler patch shows. On a managed cluster, give the \
+    policy another name.";
+
+/// What has been observed of one policy.
+#[derive(Debug)]
+pub struct Observed<'a> {
+    /// Its generation.
+    pub generation: Option<i64>,
+    /// What it comes to.
+    pub edit: &'a Edit,
+    /// The entries of the supervisors that may be alive.
+    pub instances: Vec<Instance>,
+    /// Its pods, unless it is for the default scheduler.
+    pub pods: Option<Pods>,
+}
+
+/// The state of a scheduler's Deployment.
+#[derive(Debug, Default)]
+pub struct Pods {
+    /// The names of those that are not Ready. One on a dead node cannot say so itself.
+    pub unready: Vec<String>,
+    /// Why they cannot be made or started.
+    pub obstacle: Option<String>,
+}
+
+/// The status to store. It equals `previous` unless something has really changed.
+pub fn status(
+    observed: Observed,
+    previous: &SchedulerPolicyStatus,
+    now: Time,
+) -> SchedulerPolicyStatus {
+    let conditions =
+        Conditions { previous: &previous.conditions, generation: observed.generation, now };
+    let notes = observed.edit.outcome.iter().flat_map(|it| &it.notes).take(MAX_NOTES);
+    let note = |it: &crate::configuration::Note| Note {
+        fate: it.fate,
+        field: shortened(&it.path),
+        message: shortened(&it.message),
+    };
+    SchedulerPolicyStatus {
+        observed_generation: observed.generation,
+        conditions: vec![readiness(&observed, &conditions), acceptance(&observed, &conditions)],
+        notes: notes.map(note).collect(),
+        instances: observed.instances,
+    }
+}
+
+fn readiness(observed: &Observed, conditions: &Conditions) -> Condition {
+    let Observed { instances, pods, .. } = observed;
+    let is_ready = |it: &Instance| {
+        it.ready && pods.as_ref().is_none_or(|pods| !pods.unready.contains(&it.name))
+    };
+    let not = |reason, message: &str| conditions.make(READY, false, reason, message);
+    if instances.iter().any(is_ready) {
+        conditions.make(READY, true, "Scheduling", "The scheduler is placing pods.")
+    } else if let Some(fault) = fault(instances) {
+        not("Failing", &fault)
+    } else if let Some(obstacle) = pods.as_ref().and_then(|it| it.obstacle.as_ref()) {
+        not("NotRunning", obstacle)
+    } else if pods.is_none() && instances.is_empty() {
+        not("NotWrapped", NOT_WRAPPED)
+    } else {
+        not(PROGRESSING, "The scheduler is starting.")
+    }
+}
+
+fn acceptance(observed: &Observed, conditions: &Conditions) -> Condition {
+    let Observed { edit, instances, pods, .. } = observed;
+    let not = |reason, message: &str| conditions.make(ACCEPTED, false, reason, message);
+    let at =
+        |step| instances.iter().filter(move |it| it.observed_hash == edit.hash && it.step == step);
+    let kept =
+        if instances.is_empty() { "" } else { " The last good configuration stays in force." };
+    if let Err(flaw) = &edit.outcome {
+        let reason =
+            if matches!(flaw, Flaw::NoConfigMap(_)) { "ConfigMapNotFound" } else { "Invalid" };
+        not(reason, &format!("{flaw}.{kept}"))
+    } else if let Some(Instance { name, error, .. }) = at(Step::RolledBack).next() {
+        not("RolledBack", &format!("{name}: {error}.{kept} Edit the policy to try again."))
+    } else if let Some(Instance { name, error, .. }) = at(Step::Refused).next() {
+        not("Refused", &format!("{name}: {error}.{kept}"))
+    } else if pods.is_none() && instances.is_empty() {
+        not("NotWrapped", NOT_WRAPPED)
+    } else if instances.is_empty() {
+        conditions.unknown(ACCEPTED, PROGRESSING, "No supervisor has reported yet.")
+    } else if at(Step::Applied).count() == instances.len() {
+        conditions.make(ACCEPTED, true, "Applied", "Every instance runs this configuration.")
+    } else {
+        let behind =
+            instances.iter().filter(|it| !at(Step::Applied).any(|done| done.name == it.name));
+        let waiting = format!("Waiting for {}.", list(behind.map(|it| &it.name), 5));
+        conditions.unknown(ACCEPTED, PROGRESSING, fault(instances).unwrap_or(waiting))
+    }
+}
+
+fn fault(instances: &[Instance]) -> Option<String> {
+    instances.iter().find(|it| !it.fault.is_empty()).map(|it| format!("{}: {}", it.name, it.fault))
+}
+
+/// Why the pods of a profile may never be placed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unscheduled {
+    /// Its policy is not Ready.
+    #[error(
+        "scheduler {0} is not ready, so pods that name it stay Pending; see kubectl describe schedulerpolicy {0}"
+    )]
+    NotReady(String),
+    /// It has no policy. Something else may run it.
+    #[error(
+        "scheduler {0} has no SchedulerPolicy, so pods that name it stay Pending unless another program runs it"
+    )]
+    NoPolicy(String),
+}
+
+impl Unscheduled {
+    /// Judges the scheduler that a profile names, given a way to find a policy's conditions.
+    pub fn of(
+        profile: &Profile,
+        conditions: impl FnOnce(&str) -> Option<Vec<Condition>>,
+    ) -> Option<Self> {
+        let name = &profile.settings().scheduler_name;
+        if name.is_empty() || name == DEFAULT_SCHEDULER {
+            return None;
+        }
+        match conditions(name) {
+            None => Some(Self::NoPolicy(name.clone())),
+            Some(all) if ready(&all).is_some_and(|it| it.status == "True") => None,
+            Some(_) => Some(Self::NotReady(name.clone())),
+        }
+    }
+
+    /// Whether a pod really has this scheduler. It may have kept its own.
+    pub fn concerns(&self, pod: &Pod) -> bool {
+        let (Self::NotReady(name) | Self::NoPolicy(name)) = self;
+        pod.spec
+            .as_ref()
+            .is_some_and(|it| it.scheduler_name.as_ref() == Some(name) && it.node_name.is_none())
+    }
+
+    /// A word for it, for conditions and events.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::NotReady(_) => "SchedulerNotReady",
+            Self::NoPolicy(_) => "SchedulerUnknown",
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The configurations that have worked, and their form on disk.
+
+use serde::{Deserialize, Serialize};
+
+use crate::configuration::Configuration;
+
+const VERSION: u32 = 1;
+
+/// The last, and one to go back to should that stop working.
+const KEPT: usize = 2;
+
+/// The last good configurations, newest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Memory(Vec<Configuration>);
+
+/// Why a state file cannot be used.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum Unusable {
+    #[error("it is damaged: {0}")]
+    Damaged(String),
+    #[error("it has version {0}, which this Berth cannot read")]
+    OtherVersion(u32),
+    #[error("it is for the scheduler {0}")]
+    OtherScheduler(String),
+}
+
+#[derive(Deserialize)]
+struct Header {
+    version: u32,
+}
+
+#[derive(Deserialize, Serialize)]
+struct File {
+    version: u32,
+    scheduler: String,
+    good: Vec<Entry>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Entry {
+    hash: String,
+    configuration: Configuration,
+}
+
+impl Memory {
+    /// Reads what [`Self::encode`] wrote.
+    pub fn decode(bytes: &[u8], scheduler: &str) -> Result<Self, Unusable> {
+        let damaged = |error: serde_json::Error| Unusable::Damaged(error.to_string());
+        let Header { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if version != VERSION {
+            return Err(Unusable::OtherVersion(version));
+        }
+        let file: File = serde_json::from_slice(bytes).map_err(damaged)?;
+        if file.scheduler != scheduler {
+            return Err(Unusable::OtherScheduler(file.scheduler));
+        }
+        let whole = |Entry { hash, configuration }| {
+            (configuration.hash() == hash)
+                .then_some(configuration)
+                .ok_or_else(|| Unusable::Damaged(format!("configuration {hash} has been changed")))
+        };
+        file.good.into_iter().map(whole).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// The content of the state file.
+    pub fn encode(&self, scheduler: &str) -> serde_json::Result<Vec<u8>> {
+        let entry = |it: &Configuration| Entry { hash: it.hash(), configuration: it.clone() };
+        let good = self.0.iter().map(entry).collect();
+        serde_json::to_vec_pretty(&File { version: VERSION, scheduler: scheduler.to_owned(), good })
+    }
+
+    /// The last good configuration.
+    pub fn latest(&self) -> Option<&Configuration> {
+        self.0.first()
+    }
+
+    /// This memory, after a configuration has worked.
+    #[must_use]
+    pub fn with(&self, good: &Configuration) -> Self {
+        let others = self.0.iter().filter(|it| *it != good);
+        Self([good].into_iter().chain(others).take(KEPT).cloned().collect())
+    }
+
+    /// What there is to go back to from a configuration, best first. Going back never goes round.
+    pub fn before(&self, failed: Option<&Configuration>) -> &[Configuration] {
+        let position = self.0.iter().position(|it| Some(it) == failed);
+        self.0.get(position.map_or(0, |it| it + 1)..).unwrap_or_default()
+    }
+}

@@ -1,0 +1,13 @@
+//! The decisions of `berth scheduler run`, which keeps a real kube-scheduler on a good configuration.
+
+mod checkup;
+mod command;
+mod log;
+mod memory;
+mod turn;
+
+pub use checkup::{Checkup, Health, LeaseReading};
+pub use command::{CommandLine, Lease};
+pub use log::{complaint, says_it_leads, says_it_lost_the_lease};
+pub use memory::{Memory, Unusable};
+pub use turn::{Turn, is_silent, stagger, turn};

@@ -1,0 +1,60 @@
+//! Checking a SchedulerPolicy as it is applied. The hook fails open, and supervisors check again.
+
+use berth_api::scheduler::{Fate, SchedulerPolicyStatus};
+use berth_cluster::StoredScheduler;
+use berth_engine::{Catalog, Profile, configuration::Release, words::list};
+use kube::ResourceExt;
+
+use super::{
+    Failure, live,
+    review::{Decision, MAX_WARNINGS, Request, Verdict},
+};
+use crate::run::Shared;
+
+pub(super) async fn judge(
+    shared: &Shared,
+    catalog: &Catalog,
+    request: &Request<'_>,
+) -> Result<Verdict, Failure> {
+    if request.operation == "DELETE" {
+        return Ok(Verdict::warning(in_use(&request.old_object()?, catalog)));
+    }
+    let policy: StoredScheduler = request.object()?;
+    // One that has become invalid must still be able to lose a finalizer.
+    if request.old_object::<StoredScheduler>().is_ok_and(|old| old.has_spec_of(&policy)) {
+        return Ok(Decision::Allow.into());
+    }
+    let version = live::ask(berth_cluster::version(&shared.client)).await?;
+    Ok(match policy.read().inline(version.parse().unwrap_or(Release::KNOWN)) {
+        Err(problems) => Decision::Refuse(format!(
+            "SchedulerPolicy {} is invalid: {problems}",
+            policy.name_any()
+        ))
+        .into(),
+        Ok(translation) => {
+            let notes = translation.into_iter().flat_map(|it| it.notes).take(MAX_WARNINGS);
+            let warnings = notes.map(|it| {
+                format!("berth: {}{it}", if it.fate == Fate::Dropped { "dropped " } else { "" })
+            });
+            Verdict { decision: Decision::Allow, warnings: warnings.collect() }
+        }
+    })
+}
+
+fn in_use(policy: &StoredScheduler, catalog: &Catalog) -> Option<String> {
+    let name = policy.name_any();
+    let is_running = !policy.status::<SchedulerPolicyStatus>().instances.is_empty();
+    if policy.read().is_default() {
+        return is_running.then(|| {
+            "the cluster's scheduler returns to its defaults, and stays wrapped".to_owned()
+        });
+    }
+    let users = catalog.profiles().filter(|it| it.settings().scheduler_name == name);
+    match list(users.map(Profile::name), 5).as_str() {
+        "" => is_running
+            .then(|| format!("scheduler {name} stops, so new pods that name it will stay Pending")),
+        users => Some(format!(
+            "scheduler {name} stops, so new pods of profile {users} will stay Pending"
+        )),
+    }
+}

@@ -1,0 +1,126 @@
+//! Writing schedulers' Deployments, when they are new, out of date or changed by another.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use berth_api::names::SCHEDULER_PREFIX;
+use berth_cluster::{ApiError, Attempt, write};
+use berth_engine::hosting::{deployment, rbac};
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Namespace};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
+};
+use serde_json::{Value, json};
+use tracing::{info, warn};
+
+use super::hosts::{Hosts, Revision, revision};
+use crate::{
+    backoff::Repeats, controllers::report::RETRY, metrics::Write, policy::SchedulerEntry,
+    run::Shared,
+};
+
+#[derive(Default)]
+pub(super) struct Writer {
+    by_policy: BTreeMap<String, Record>,
+    has_account: bool,
+}
+
+#[derive(Default)]
+struct Record {
+    /// What was last sent, when, and the revision that resulted or why there was none.
+    last: Option<(Value, Instant, Result<Revision, String>)>,
+    repeats: Repeats<Value>,
+}
+
+impl Writer {
+    pub(super) fn retain(&mut self, exists: impl Fn(&str) -> bool) {
+        self.by_policy.retain(|name, _| exists(name));
+    }
+
+    /// Brings a policy's Deployment up to date, or says why it is not.
+    pub(super) async fn apply(
+        &mut self,
+        shared: &Shared,
+        hosts: &Hosts,
+        entry: &SchedulerEntry,
+        version: &str,
+    ) -> Result<(), String> {
+        let (name, config) = (&entry.name, &shared.config);
+        let stored = hosts.deployment(name).map(|it| it.revision);
+        if shared.is_paused() {
+            return stored.map(drop).ok_or_else(|| {
+                "Its Deployment is not created, since ClusterPlacement has paused: true.".to_owned()
+            });
+        }
+        let owner = (name.as_str(), entry.uid.as_deref().unwrap_or_default());
+        let wanted = deployment(
+            owner,
+            entry.read.0.replicas(),
+            &config.namespace,
+            &config.schedulers,
+            version,
+        );
+        let record = self.by_policy.entry(name.clone()).or_default();
+        if let Some((_, at, outcome)) = record.last.as_ref().filter(|(sent, ..)| *sent == wanted) {
+            // Just after a write the cache is still behind it.
+            if at.elapsed() < RETRY || outcome.as_ref().ok() == stored.as_ref() && stored.is_some()
+            {
+                return outcome.clone().map(drop);
+            }
+            if outcome.is_ok() && record.repeats.held_until(&wanted).is_some() {
+                return Err("Another controller keeps changing its Deployment; stop that, and set replicas in the policy.".to_owned());
+            }
+        }
+
+        let full_name = format!("{SCHEDULER_PREFIX}{name}");
+        let write = async {
+            if config.is_outside_cluster() && !self.has_account {
+                create_account(&shared.client, &config.namespace).await?;
+                self.has_account = true;
+            }
+            let api = Api::<Deployment>::namespaced(shared.client.clone(), &config.namespace);
+            let applied =
+                api.patch(&full_name, &write::apply_params(), &Patch::Apply(&wanted)).await;
+            shared
+                .metrics
+                .wrote(Write::Deployment, applied)
+                .to(format_args!("write Deployment {}/{full_name}", config.namespace))
+        };
+        let outcome = write.await.map(|it| revision(&it)).map_err(|error| error.to_string());
+        match &outcome {
+            Ok(revision) if stored.as_ref() == Some(revision) => {}
+            Ok(_) => {
+                info!(policy = name, "wrote the scheduler's Deployment");
+                record.repeats.note(wanted.clone());
+            }
+            Err(error) => warn!("{error}; retrying"),
+        }
+        record.last = Some((wanted, Instant::now(), outcome.clone()));
+        outcome.map(drop)
+    }
+}
+
+/// Creates what the chart would have. It belongs to the namespace, and so leaves with that.
+async fn create_account(client: &Client, namespace: &str) -> Result<(), ApiError> {
+    let owner = Api::<Namespace>::all(client.clone())
+        .get(namespace)
+        .await
+        .to(format_args!("read namespace {namespace}"))?;
+    for mut object in rbac::for_deployments(namespace) {
+        object["metadata"]["ownerReferences"] = json!(owner.owner_ref(&()).as_slice());
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let (api_version, kind) =
+            (text("/apiVersion").unwrap_or_default(), text("/kind").unwrap_or_default());
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        let api: Api<DynamicObject> = match text("/metadata/namespace") {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        };
+        let name = text("/metadata/name").unwrap_or_default();
+        api.patch(name, &write::apply_params(), &Patch::Apply(&object))
+            .await
+            .to(format_args!("write {kind} {name}"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! kube-scheduler as a child process.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Write},
+    os::unix::process::CommandExt,
+    process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use berth_engine::supervision::{complaint, says_it_leads, says_it_lost_the_lease};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    process::{self, ChildStderr, Command},
+    sync::{broadcast, watch},
+    time::{Instant, timeout},
+};
+use tracing::warn;
+
+/// The path at which a child finds the text that it is given.
+pub(super) const INPUT: &str = "/dev/stdin";
+
+/// The hidden subcommand of `berth scheduler` that calls [`tether`].
+pub const TETHER: &str = "tether";
+
+/// A check takes a tenth of a second, on a machine that is not starved.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Within a pod's usual grace period.
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Enough to reach back past the stack of a panic.
+const KEPT_LINES: usize = 100;
+
+/// Becomes this command, in a process that gets SIGTERM when its parent ends. Returns only on failure.
+///
+/// A supervisor that is killed outright would otherwise leave a scheduler holding the lease.
+pub fn tether(words: &[String]) -> io::Error {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::TERM));
+    match words {
+        [program, args @ ..] => std::process::Command::new(program).args(args).exec(),
+        [] => io::ErrorKind::InvalidInput.into(),
+    }
+}
+
+/// Reaches whichever child is running.
+#[derive(Clone)]
+pub(super) struct Signals(broadcast::Sender<Signal>);
+
+impl Default for Signals {
+    fn default() -> Self {
+        Self(broadcast::channel(8).0)
+    }
+}
+
+impl Signals {
+    pub(super) fn send(&self, signal: Signal) {
+        // Between two children there is nobody to tell.
+        let _ = self.0.send(signal);
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Debug)]
+pub(super) struct Exit {
+    pub(super) message: String,
+    /// Whether it gave up by itself, and not for a signal or the loss of its lease.
+    pub(super) is_own_fault: bool,
+}
+
+/// One run of kube-scheduler. A task of its own reaps it, whatever the supervisor is doing.
+pub(super) struct Child {
+    pub(super) started: Instant,
+    leads: Arc<AtomicBool>,
+    exit: watch::Receiver<Option<Exit>>,
+    signals: Signals,
+}
+
+impl Child {
+    /// Starts a command, with `input` at [`INPUT`].
+    pub(super) fn start(words: &[String], input: &str, signals: &Signals) -> io::Result<Self> {
+        // This names the running binary even after the file has been replaced.
+        let own = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
+        let mut process =
+            spawn(Command::new(own).args(["scheduler", TETHER, "--"]).args(words), input)?;
+        let leads = Arc::new(AtomicBool::new(false));
+        let log = tokio::spawn(forward(process.stderr.take(), leads.clone()));
+        let ((ended, exit), mut received) = (watch::channel(None), signals.0.subscribe());
+        tokio::spawn(async move {
+            let status = loop {
+                tokio::select! {
+                    status = process.wait() => break status,
+                    Ok(signal) = received.recv() => {
+                        // It has an id only until it is reaped, so this cannot hit another process.
+                        let id = process.id().and_then(|it| Pid::from_raw(it.cast_signed()));
+                        let _ = id.map(|id| kill_process(id, signal));
+                    }
+                }
+            };
+            // A process that it started may be holding the pipe open.
+            let last = timeout(Duration::from_secs(1), log)
+                .await
+                .ok()
+                .and_then(Result::ok)
+                .unwrap_or_default();
+            let last: String = last.into_iter().collect();
+            let gave_up = status.as_ref().is_ok_and(|it| it.code().is_some_and(|code| code != 0));
+            let status = status.map_or_else(|error| error.to_string(), |it| it.to_string());
+            let reason = if gave_up { format!(": {}", complaint(&last)) } else { String::new() };
+            ended.send_replace(Some(Exit {
+                message: format!("kube-scheduler ended ({status}){reason}"),
+                is_own_fault: gave_up && !says_it_lost_the_lease(&last),
+            }));
+        });
+        Ok(Self { started: Instant::now(), leads, exit, signals: signals.clone() })
+    }
+
+    pub(super) fn leads(&self) -> bool {
+        self.leads.load(Ordering::Relaxed) && self.exit().is_none()
+    }
+
+    pub(super) fn exit(&self) -> Option<Exit> {
+        self.exit.borrow().clone()
+    }
+
+    /// Asks it to stop, so that it gives up the lease, and kills it if it does not.
+    pub(super) async fn stop(&mut self, signal: Signal) {
+        self.signals.send(signal);
+        if timeout(STOP_TIMEOUT, self.exit.wait_for(Option::is_some)).await.is_err() {
+            warn!("kube-scheduler did not stop within {STOP_TIMEOUT:?}, so it is killed");
+            self.signals.send(Signal::KILL);
+            let _ = self.exit.wait_for(Option::is_some).await;
+        }
+    }
+}
+
+/// Runs a short command with `input` at [`INPUT`]. Gives what it printed, or its complaint.
+pub(super) async fn output(words: &[String], input: &str) -> Result<String, String> {
+    let (program, args) = words.split_first().ok_or("the command is empty")?;
+    let run = async {
+        let mut command = Command::new(program);
+        spawn(command.args(args).stdout(Stdio::piped()).kill_on_drop(true), input)?
+            .wait_with_output()
+            .await
+    };
+    match timeout(CHECK_TIMEOUT, run).await {
+        Ok(Ok(output)) if output.status.success() => {
+            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        }
+        Ok(Ok(output)) => Err(complaint(&String::from_utf8_lossy(&output.stderr))),
+        Ok(Err(error)) => Err(error.to_string()),
+        Err(_) => Err(format!("it did not answer within {CHECK_TIMEOUT:?}")),
+    }
+}
+
+fn spawn(command: &mut Command, input: &str) -> io::Result<process::Child> {
+    let mut process = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    if let Some(mut stdin) = process.stdin.take() {
+        let input = input.to_owned();
+        // If it exits without reading, its exit status tells the story.
+        tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+    }
+    Ok(process)
+}
+
+/// Copies the child's log to this process's, and gives its last lines.
+async fn forward(log: Option<ChildStderr>, leads: Arc<AtomicBool>) -> VecDeque<String> {
+    let mut last = VecDeque::new();
+    let Some(mut log) = log.map(BufReader::new) else { return last };
+    let mut bytes = Vec::new();
+    while log.read_until(b'\n', &mut bytes).await.is_ok_and(|read| read > 0) {
+        // The scheduler must go on even if nobody is reading.
+        let _ = io::stderr().write_all(&bytes);
+        let line: String = String::from_utf8_lossy(&bytes).chars().take(4096).collect();
+        leads.fetch_or(says_it_leads(&line), Ordering::Relaxed);
+        if last.len() == KEPT_LINES {
+            last.pop_front();
+        }
+        last.push_back(line);
+        bytes.clear();
+    }
+    last
+}

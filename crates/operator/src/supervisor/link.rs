@@ -1,0 +1,156 @@
+//! The supervisor's requests to the API server, made with the scheduler's own credentials.
+//!
+//! It polls, as kube-scheduler does for its lease. Unlike a watch, each answer then says whether the
+//! policy is absent or only out of reach, and the two call for opposite things.
+
+use std::{fmt::Display, time::Duration};
+
+use berth_api::{
+    API_VERSION,
+    scheduler::{Instance, SchedulerPolicyStatus},
+};
+use berth_cluster::{ApiError, Attempt, Connection, StoredScheduler};
+use berth_engine::{
+    configuration::Release,
+    scheduler_policy::Edit,
+    supervision::{self, LeaseReading},
+};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::ConfigMap};
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::Settings;
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A policy as it stands.
+pub(super) struct Policy {
+    pub(super) version: String,
+    pub(super) instances: Vec<Instance>,
+    /// An error if its ConfigMap could not be read.
+    pub(super) edit: Result<Edit, Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Refused(ApiError),
+}
+
+pub(super) struct Link {
+    connection: Connection,
+    client: Option<Client>,
+    settings: Settings,
+    release: Release,
+}
+
+impl Link {
+    pub(super) fn new(kubeconfig: Option<&str>, settings: Settings, release: Release) -> Self {
+        let connection = Connection { kubeconfig: kubeconfig.map(Into::into), context: None };
+        Self { connection, client: None, settings, release }
+    }
+
+    /// Reads the policy. It is `None` too while its kind is not defined.
+    pub(super) async fn policy(&mut self) -> Result<Option<Policy>, Failure> {
+        let Settings { policy: name, namespace, .. } = self.settings.clone();
+        let get = async |client| Api::<StoredScheduler>::all(client).get(&name).await;
+        let Some(stored) = found(self.ask(format_args!("read SchedulerPolicy {name}"), get).await)?
+        else {
+            return Ok(None);
+        };
+        let rules = stored.read();
+        let mut map = Ok(None);
+        if let Some(name) = rules.config_map().map(|it| &it.name) {
+            let get =
+                async |client| Api::<ConfigMap>::namespaced(client, &namespace).get(name).await;
+            map = found(self.ask(format_args!("read ConfigMap {namespace}/{name}"), get).await);
+        }
+        let resolve = |map: Option<ConfigMap>| {
+            let data = map.map(|it| it.data.unwrap_or_default());
+            rules.resolve(&namespace, data.as_ref(), self.release, berth_manifests::parse_value)
+        };
+        Ok(Some(Policy {
+            edit: map.map(resolve),
+            instances: stored.status::<SchedulerPolicyStatus>().instances,
+            version: stored.metadata.resource_version.unwrap_or_default(),
+        }))
+    }
+
+    /// Reads the lease, and says whether the API server was reached.
+    pub(super) async fn lease(&mut self, lease: &supervision::Lease) -> (LeaseReading, bool) {
+        let get = async |client| {
+            Api::<Lease>::namespaced(client, &lease.namespace).get(&lease.name).await
+        };
+        match found(self.ask(format_args!("read {lease}"), get).await) {
+            Ok(lease) => (Ok(lease.and_then(|it| it.spec).unwrap_or_default()), true),
+            Err(failure) => (Err(failure.to_string()), matches!(failure, Failure::Refused(_))),
+        }
+    }
+
+    /// Sets or removes this supervisor's entry, and no other. With a version, that must be current.
+    pub(super) async fn report(
+        &mut self,
+        entry: Option<&Instance>,
+        version: Option<&str>,
+    ) -> Result<(), Failure> {
+        let (name, instance) = (self.settings.policy.clone(), self.settings.instance());
+        let mut body = json!({
+            "apiVersion": API_VERSION,
+            "kind": "SchedulerPolicy",
+            "metadata": {"name": name},
+            "status": {"instances": entry.as_slice()},
+        });
+        if let Some(version) = version {
+            body["metadata"]["resourceVersion"] = version.into();
+        }
+        // A field manager's name has at most 128 characters.
+        let manager: String = format!("berth/{instance}").chars().take(128).collect();
+        let params = PatchParams::apply(&manager).force();
+        let apply = async |client| {
+            Api::<StoredScheduler>::all(client)
+                .patch_status(&name, &params, &Patch::Apply(&body))
+                .await
+        };
+        self.ask(format_args!("write the status of SchedulerPolicy {name}"), apply).await.map(drop)
+    }
+
+    async fn ask<T>(
+        &mut self,
+        action: impl Display,
+        request: impl AsyncFnOnce(Client) -> Result<T, kube::Error>,
+    ) -> Result<T, Failure> {
+        let unreachable = |why: &dyn Display| Failure::Unreachable(why.to_string());
+        // After a failure it starts afresh, since the connection may be dead or the files renewed.
+        let client = match self.client.take() {
+            Some(client) => client,
+            None => {
+                self.connection.client_without_retries().await.map_err(|it| unreachable(&it))?
+            }
+        };
+        let Ok(answer) = timeout(TIMEOUT, request(client.clone())).await else {
+            return Err(unreachable(&format_args!(
+                "cannot {action}: the API server did not answer in time"
+            )));
+        };
+        match answer.to(action) {
+            Err(error) if !error.is_answer() || error.is_passing() => Err(unreachable(&error)),
+            answer => {
+                self.client = Some(client);
+                answer.map_err(Failure::Refused)
+            }
+        }
+    }
+}
+
+fn found<T>(answer: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    match answer {
+        Err(Failure::Refused(error)) if error.is_not_found() => Ok(None),
+        answer => answer.map(Some),
+    }
+}

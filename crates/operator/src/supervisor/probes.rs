@@ -1,0 +1,114 @@
+//! Asking kube-scheduler whether it is ready, and extenders whether they are there.
+
+use std::{net::SocketAddr, time::Duration};
+
+use axum::http::{Request, StatusCode, Uri, header::CONTENT_TYPE};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use berth_cluster::ApiError;
+use berth_engine::configuration::{Configuration, Extender, Tls};
+use futures::future::join_all;
+use http_body_util::{BodyExt, Limited};
+use k8s_openapi::ByteString;
+use kube::{Client, Config, client::Body};
+use serde_json::json;
+use tokio::{net::TcpStream, time::timeout};
+
+/// kube-scheduler's own default for an extender.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Whether the scheduler at this address has filled its caches.
+pub(super) async fn readiness(address: SocketAddr) -> Result<(), String> {
+    let (status, body) = call(
+        &format!("https://{address}"),
+        &Tls::default(),
+        Request::get("/readyz").body(Body::empty()),
+    )
+    .await?;
+    match status {
+        // It has been told not to say, so only the lease can.
+        StatusCode::OK | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Ok(()),
+        _ => {
+            let failed: Vec<_> =
+                body.lines().filter_map(|it| it.strip_prefix("[-]")?.split(' ').next()).collect();
+            Err(format!("/readyz answers {status}, for {}", failed.join(", ")))
+        }
+    }
+}
+
+/// A required extender that does not answer.
+pub(super) struct Silence {
+    pub(super) message: String,
+    pub(super) stops_every_pod: bool,
+}
+
+/// Finds the required extender whose silence does most harm, if any is silent.
+pub(super) async fn extenders(configuration: &Configuration) -> Option<Silence> {
+    let ask = async |it: Extender| {
+        let why = extender(&it).await.err()?;
+        let message = format!("extender {} does not answer: {why}", it.url_prefix);
+        Some(Silence { message, stops_every_pod: it.sees_every_pod() })
+    };
+    let all = join_all(configuration.required_extenders().into_iter().map(ask)).await;
+    all.into_iter().flatten().min_by_key(|it| !it.stops_every_pod)
+}
+
+async fn extender(extender: &Extender) -> Result<(), String> {
+    // A bind cannot be tried without binding something.
+    let Some(verb) = extender.filter() else { return connect(&extender.url_prefix).await };
+    let pod = json!({"metadata": {"name": "berth-probe", "namespace": "default"}, "spec": {"containers": []}});
+    let question = json!({"Pod": pod, "Nodes": {"items": []}, "NodeNames": []});
+    let request = Request::post(format!("/{verb}")).header(CONTENT_TYPE, "application/json");
+    let (status, _) = call(
+        &extender.url_prefix,
+        &extender.tls_config,
+        request.body(question.to_string().into_bytes().into()),
+    )
+    .await?;
+    // It may well object to a pod that does not exist. These mean that it was not reached.
+    match status.as_u16() {
+        404 | 405 | 502..=504 => Err(format!("a call to {verb} gets {status}")),
+        _ => Ok(()),
+    }
+}
+
+async fn connect(url: &str) -> Result<(), String> {
+    let uri = url.parse::<Uri>().map_err(|error| error.to_string())?;
+    let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    let connected =
+        timeout(TIMEOUT, TcpStream::connect((host, port))).await.map_err(|_| too_slow())?;
+    connected.map(drop).map_err(|error| error.to_string())
+}
+
+async fn call(
+    base: &str,
+    tls: &Tls,
+    request: Result<Request<Body>, axum::http::Error>,
+) -> Result<(StatusCode, String), String> {
+    let describe = |error: kube::Error| ApiError::new("", &error).detail().to_owned();
+    let mut config =
+        Config::new(base.trim_end_matches('/').parse::<Uri>().map_err(|error| error.to_string())?);
+    let authorities = tls.ca_data.iter().flat_map(|it| pem::parse_many(&it.0).unwrap_or_default());
+    config.root_cert = Some(authorities.map(pem::Pem::into_contents).collect());
+    // Nothing secret is sent, and the scheduler's own certificate is made anew at each start.
+    config.accept_invalid_certs = tls.ca_data.is_none();
+    config.tls_server_name.clone_from(&tls.server_name);
+    config.default_retry = false;
+    let encode = |data: &Option<ByteString>| data.as_ref().map(|it| STANDARD.encode(&it.0));
+    config.auth_info.client_certificate_data = encode(&tls.cert_data);
+    config.auth_info.client_key_data = encode(&tls.key_data).map(Into::into);
+
+    let (client, request) =
+        (Client::try_from(config).map_err(describe)?, request.map_err(|error| error.to_string())?);
+    let exchange = async {
+        let (head, body) = client.send(request).await.map_err(describe)?.into_parts();
+        let body =
+            Limited::new(body, 64 << 10).collect().await.map(http_body_util::Collected::to_bytes);
+        Ok((head.status, String::from_utf8_lossy(&body.unwrap_or_default()).into_owned()))
+    };
+    timeout(TIMEOUT, exchange).await.map_err(|_| too_slow())?
+}
+
+fn too_slow() -> String {
+    format!("no answer within {TIMEOUT:?}")
+}

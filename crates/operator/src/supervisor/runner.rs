@@ -1,0 +1,247 @@
+//! Keeping kube-scheduler running on one configuration, and knowing how it is.
+
+use std::time::Duration;
+
+use berth_engine::{
+    configuration::Configuration,
+    supervision::{Checkup, CommandLine, Health},
+};
+use rustix::process::Signal;
+use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
+
+use super::{
+    child::{self, Child, Signals},
+    link::Link,
+    probes,
+    state::{ACTIVE, CANDIDATE, StateFolder},
+};
+use crate::backoff::Backoff;
+
+/// The time between checkups of a scheduler that has started, and of one that is starting.
+const CHECKUP_EVERY: Duration = Duration::from_secs(5);
+pub(super) const SOON: Duration = Duration::from_millis(200);
+
+/// This many exits in a row, each by its own fault, condemn a configuration.
+const CRASH_LOOP: u32 = 3;
+
+/// A run that lasts this long was not part of a crash loop.
+const STEADY: Duration = Duration::from_mins(1);
+
+/// How long every pod may wait for an extender, such as while that restarts.
+const EXTENDER_PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) struct Runner {
+    pub(super) command: CommandLine,
+    pub(super) state: StateFolder,
+    signals: Signals,
+    ready_timeout: Duration,
+    run: Option<Run>,
+}
+
+/// One configuration, across any restarts of kube-scheduler on it.
+struct Run {
+    configuration: Configuration,
+    child: Option<Child>,
+    checkup: Checkup,
+    health: Health,
+    next_step: Instant,
+    backoff: Backoff,
+    crashes: u32,
+    /// Whether the API server has been out of reach since the child started.
+    was_cut_off: bool,
+    silence: Option<(probes::Silence, Instant)>,
+}
+
+/// Why a configuration should be given up.
+pub(super) enum Setback {
+    /// It does not start well.
+    Failed(String),
+    /// It did not start well, but nor would any other have.
+    CutOff(String),
+    /// kube-scheduler keeps exiting.
+    CrashLoop(String),
+    /// No pod can be placed, perhaps not even the extender's own.
+    DeadExtender(String),
+}
+
+impl Runner {
+    pub(super) fn new(
+        command: CommandLine,
+        state: StateFolder,
+        signals: Signals,
+        ready_timeout: Duration,
+    ) -> Self {
+        Self { command, state, signals, ready_timeout, run: None }
+    }
+
+    pub(super) fn active(&self) -> Option<&Configuration> {
+        self.run.as_ref().map(|run| &run.configuration)
+    }
+
+    pub(super) fn leads(&self) -> bool {
+        self.run.as_ref().and_then(|run| run.child.as_ref()).is_some_and(Child::leads)
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        let is_held_up = |run: &Run| run.silence.as_ref().is_some_and(|(it, _)| it.stops_every_pod);
+        self.run.as_ref().is_some_and(|run| run.health == Health::Well && !is_held_up(run))
+    }
+
+    pub(super) fn is_starting(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.health == Health::Starting)
+    }
+
+    pub(super) fn fault(&self) -> Option<&str> {
+        let run = self.run.as_ref()?;
+        match &run.health {
+            Health::Ill(why) => Some(why),
+            _ => run.silence.as_ref().map(|(it, _)| it.message.as_str()),
+        }
+    }
+
+    /// Has kube-scheduler itself check a configuration, which disturbs nothing.
+    pub(super) async fn check(&self, configuration: &Configuration) -> Result<(), String> {
+        let (file, input) = self.hand_over(CANDIDATE, configuration);
+        let checked = child::output(&self.command.to_check(&file), &input).await;
+        checked.map(drop).map_err(|why| format!("kube-scheduler refuses the configuration: {why}"))
+    }
+
+    /// The path to give kube-scheduler, and its input. The input stands in when no file can be written.
+    fn hand_over(&self, name: &str, configuration: &Configuration) -> (String, String) {
+        let content = self.command.file(configuration);
+        match self.state.write(name, content.as_bytes()) {
+            Some(path) => (path, String::new()),
+            None => (child::INPUT.to_owned(), content),
+        }
+    }
+
+    pub(super) async fn stop(&mut self, signal: Signal) {
+        if let Some(child) = self.run.as_mut().and_then(|run| run.child.as_mut()) {
+            child.stop(signal).await;
+        }
+    }
+
+    /// Restarts kube-scheduler on a configuration.
+    pub(super) async fn switch(&mut self, configuration: Configuration) {
+        self.stop(Signal::TERM).await;
+        self.run = Some(Run {
+            configuration,
+            child: None,
+            checkup: Checkup::default(),
+            health: Health::Starting,
+            next_step: Instant::now(),
+            backoff: Backoff::up_to(Duration::from_secs(10)),
+            crashes: 0,
+            was_cut_off: false,
+            silence: None,
+        });
+        self.launch();
+    }
+
+    fn launch(&mut self) {
+        let Some((file, input)) = self.active().map(|it| self.hand_over(ACTIVE, it)) else {
+            return;
+        };
+        let Some(run) = &mut self.run else { return };
+        info!(configuration = run.configuration.hash(), "starting kube-scheduler");
+        (run.checkup, run.was_cut_off) = (Checkup::default(), false);
+        match Child::start(&self.command.to_run(&file), &input, &self.signals) {
+            Ok(child) => run.child = Some(child),
+            Err(error) => run.fell(format!("cannot start kube-scheduler: {error}")),
+        }
+    }
+
+    /// Waits until the run that has just begun is seen to work, or not to.
+    pub(super) async fn prove(&mut self, link: &mut Link) -> Result<(), Setback> {
+        loop {
+            self.tend(link).await?;
+            match &self.run {
+                Some(Run { health: Health::Ill(why), was_cut_off: true, .. }) => {
+                    return Err(Setback::CutOff(why.clone()));
+                }
+                Some(Run { health: Health::Ill(why), .. }) => {
+                    return Err(Setback::Failed(why.clone()));
+                }
+                Some(Run { health: Health::Starting, .. }) => sleep(SOON).await,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// Does what is due: notices an exit, starts kube-scheduler again, or gives it a checkup.
+    pub(super) async fn tend(&mut self, link: &mut Link) -> Result<(), Setback> {
+        let Some(run) = &mut self.run else { return Ok(()) };
+        if let Some((exit, age)) =
+            run.child.as_ref().and_then(|it| Some((it.exit()?, it.started.elapsed())))
+        {
+            if age > STEADY {
+                run.crashes = 0;
+                run.backoff.reset();
+            }
+            run.crashes += u32::from(exit.is_own_fault && !run.was_cut_off);
+            run.fell(exit.message.clone());
+            return if run.crashes < CRASH_LOOP {
+                Ok(())
+            } else {
+                Err(Setback::CrashLoop(exit.message))
+            };
+        }
+        if Instant::now() < run.next_step {
+            return Ok(());
+        }
+        let Some(started) = run.child.as_ref().map(|it| it.started) else {
+            self.launch();
+            return Ok(());
+        };
+
+        let ready = async {
+            match self.command.health_address() {
+                Some(address) => probes::readiness(address).await,
+                None => Ok(()),
+            }
+        };
+        let (readiness, (lease, was_reached), silence) = tokio::join!(
+            ready,
+            link.lease(&self.command.lease),
+            probes::extenders(&run.configuration)
+        );
+        run.was_cut_off |= !was_reached;
+        run.checkup.observe(started.elapsed(), readiness, lease);
+        let health = run.checkup.health(started.elapsed(), self.ready_timeout, &self.command.lease);
+        run.next_step =
+            Instant::now() + if health == Health::Starting { SOON } else { CHECKUP_EVERY };
+        run.note(health);
+
+        let since = run.silence.as_ref().map_or_else(Instant::now, |(_, since)| *since);
+        run.silence = silence.map(|it| (it, since));
+        match &run.silence {
+            Some((it, _)) if it.stops_every_pod && since.elapsed() > EXTENDER_PATIENCE => {
+                Err(Setback::DeadExtender(it.message.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Run {
+    fn fell(&mut self, why: String) {
+        let pause = self.backoff.next_pause();
+        warn!("{why}; starting it again in {pause:?}");
+        (self.child, self.health, self.next_step) =
+            (None, Health::Ill(why), Instant::now() + pause);
+    }
+
+    fn note(&mut self, health: Health) {
+        match (&self.health, &health) {
+            // Why the last run ended stays in status until this one is seen to work.
+            (Health::Ill(_), Health::Starting) => return,
+            (Health::Starting | Health::Ill(_), Health::Well) => {
+                info!("kube-scheduler is ready, and the lease is being renewed");
+            }
+            (Health::Starting | Health::Well, Health::Ill(why)) => warn!("{why}"),
+            _ => {}
+        }
+        self.health = health;
+    }
+}

@@ -1,0 +1,311 @@
+//! Following the policy: which configuration to run, when to change to it, and when to go back.
+
+use std::{convert::Infallible, time::Duration};
+
+use berth_api::scheduler::{Instance, Step};
+use berth_engine::{
+    configuration::{Configuration, Release},
+    supervision::{CommandLine, Memory, Turn, stagger, turn},
+};
+use rustix::process::Signal;
+use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
+
+use super::{
+    Settings,
+    child::Signals,
+    link::{Failure, Link, Policy},
+    probes,
+    runner::{Runner, SOON, Setback},
+    state::StateFolder,
+};
+
+const POLL: Duration = Duration::from_secs(1);
+
+/// When to try a configuration again, after a failure that may pass and whose test costs nothing.
+const RETRY_EXTENDER: Duration = Duration::from_secs(3);
+const RETRY_CHECK: Duration = Duration::from_mins(1);
+/// The same, where the test costs a restart.
+const RETRY_CUT_OFF: Duration = Duration::from_secs(30);
+const RETRY_CRASH_LOOP: Duration = Duration::from_mins(10);
+
+/// What the API server last said of the policy.
+enum Wish {
+    Unknown,
+    Absent,
+    Present(Policy),
+}
+
+pub(super) struct Steward {
+    runner: Runner,
+    link: Link,
+    memory: Memory,
+    wish: Wish,
+    /// This supervisor's entry, as it should be.
+    me: Instance,
+    /// All the entries as last seen, and since when they and the edit have been as they are.
+    instances: Vec<Instance>,
+    quiet_since: Instant,
+    /// Whether the edit that `me` answers has passed the checks that need no restart.
+    is_vetted: bool,
+    retry_at: Instant,
+    /// The last failures to read and to write, each of which is logged once.
+    troubles: [Option<Failure>; 2],
+}
+
+impl Steward {
+    pub(super) fn new(
+        settings: &Settings,
+        command: CommandLine,
+        release: Release,
+        signals: Signals,
+    ) -> Self {
+        let state = StateFolder::new(settings.state_folder.clone(), &settings.policy);
+        Self {
+            memory: state.recall(),
+            me: Instance { name: settings.instance(), ..Instance::default() },
+            link: Link::new(command.kubeconfig(), settings.clone(), release),
+            runner: Runner::new(command, state, signals, settings.ready_timeout),
+            wish: Wish::Unknown,
+            instances: Vec::new(),
+            quiet_since: Instant::now(),
+            is_vetted: false,
+            retry_at: Instant::now(),
+            troubles: [None, None],
+        }
+    }
+
+    pub(super) async fn run(&mut self) -> Infallible {
+        loop {
+            self.look().await;
+            self.follow().await;
+            if self.runner.active().is_none() {
+                self.go_back().await;
+            }
+            if let Err(setback) = self.runner.tend(&mut self.link).await {
+                self.retreat(setback).await;
+            }
+            self.report().await;
+            let is_due = self.me.step == Step::Waiting && self.is_vetted;
+            sleep(if is_due || self.runner.is_starting() { SOON } else { POLL }).await;
+        }
+    }
+
+    pub(super) async fn stop(&mut self, signal: Signal) {
+        let has_entry = self.instances.iter().any(|it| it.name == self.me.name)
+            || matches!(self.wish, Wish::Present(_));
+        let withdraw = async {
+            if has_entry && let Err(Failure::Unreachable(why)) = self.link.report(None, None).await
+            {
+                warn!("{why}; this instance stays listed there until the policy is next edited");
+            }
+        };
+        tokio::join!(self.runner.stop(signal), withdraw);
+    }
+
+    async fn look(&mut self) {
+        let (wish, trouble) = match self.link.policy().await {
+            Ok(None) => (Wish::Absent, None),
+            Ok(Some(policy)) => {
+                if self.instances != policy.instances {
+                    (self.instances, self.quiet_since) = (policy.instances.clone(), Instant::now());
+                }
+                let trouble = policy.edit.as_ref().err().cloned();
+                (Wish::Present(policy), trouble)
+            }
+            Err(failure) => (Wish::Unknown, Some(failure)),
+        };
+        self.wish = wish;
+        note_trouble(&mut self.troubles[0], trouble, "the configuration stays as it is");
+    }
+
+    /// Takes the next step towards the configuration that is wanted.
+    async fn follow(&mut self) {
+        let (edit, wanted) = match &self.wish {
+            Wish::Unknown | Wish::Present(Policy { edit: Err(_), .. }) => return,
+            Wish::Absent => ("none", Ok(self.runner.command.defaults.clone())),
+            Wish::Present(Policy { edit: Ok(edit), .. }) => {
+                let outcome = edit.outcome.as_ref();
+                (
+                    edit.hash.as_str(),
+                    outcome.map(|it| it.configuration.clone()).map_err(ToString::to_string),
+                )
+            }
+        };
+        if self.me.observed_hash != edit {
+            edit.clone_into(&mut self.me.observed_hash);
+            (self.quiet_since, self.retry_at, self.is_vetted) =
+                (Instant::now(), Instant::now(), false);
+            self.reach(Step::Waiting, String::new());
+        }
+        let wanted = match wanted {
+            Ok(wanted) => wanted,
+            Err(flaw) => return self.reach(Step::Refused, flaw),
+        };
+        if self.runner.active() == Some(&wanted) {
+            return self.accept(&wanted);
+        }
+        // At a cold start its extenders may still be starting too, so it is not tried as a new one.
+        let is_proven = self.runner.active().is_none() && self.memory.latest() == Some(&wanted);
+        if is_proven || self.me.step == Step::RolledBack || Instant::now() < self.retry_at {
+            return;
+        }
+        if !self.is_vetted {
+            if let Err((why, pause)) = self.vet(&wanted).await {
+                self.retry_at = Instant::now() + pause;
+                return self.reach(Step::Refused, why);
+            }
+            self.is_vetted = true;
+        }
+        if self.take_turn().await {
+            self.runner.switch(wanted.clone()).await;
+            match self.runner.prove(&mut self.link).await {
+                Ok(()) => self.accept(&wanted),
+                Err(setback) => self.retreat(setback).await,
+            }
+        }
+    }
+
+    /// The checks that need no restart. A failure says when to try again.
+    async fn vet(&self, configuration: &Configuration) -> Result<(), (String, Duration)> {
+        if let Some(silence) = probes::extenders(configuration).await {
+            return Err((silence.message, RETRY_EXTENDER));
+        }
+        self.runner.check(configuration).await.map_err(|why| (why, RETRY_CHECK))
+    }
+
+    async fn take_turn(&mut self) -> bool {
+        self.refresh();
+        let quiet = self.quiet_since.elapsed();
+        let is_running = self.runner.active().is_some();
+        let by_the_clock = !is_running || quiet >= stagger(&self.me, &self.instances);
+        let Wish::Present(policy) = &self.wish else { return by_the_clock };
+        match turn(&self.me, &policy.instances, quiet) {
+            Turn::Spared(other) => {
+                self.reach(Step::Refused, format!("not tried, since it failed on {}", other.name));
+                return false;
+            }
+            Turn::Wait if is_running => {
+                self.reach(Step::Waiting, String::new());
+                return false;
+            }
+            Turn::Go | Turn::Wait => {}
+        }
+        let claim = Instance { step: Step::Trying, error: String::new(), ..self.me.clone() };
+        // A scheduler that is not running has nothing to lose, and must not wait for an answer.
+        let version = is_running.then_some(policy.version.as_str());
+        let has_turn = match self.link.report(Some(&claim), version).await {
+            Ok(()) => true,
+            Err(Failure::Refused(error)) if error.is_forbidden() => by_the_clock,
+            Err(_) => !is_running,
+        };
+        if has_turn {
+            self.me = claim;
+        }
+        has_turn
+    }
+
+    fn accept(&mut self, configuration: &Configuration) {
+        let memory = match self.wish {
+            Wish::Absent => Memory::default(),
+            _ => self.memory.with(configuration),
+        };
+        if memory != self.memory {
+            self.runner.state.store(&memory);
+            self.memory = memory;
+        }
+        self.reach(Step::Applied, String::new());
+    }
+
+    /// Gives up the active configuration, unless there is nothing else.
+    async fn retreat(&mut self, setback: Setback) {
+        let is_last = self.runner.active() == Some(&self.runner.command.defaults);
+        if is_last && self.me.step != Step::Trying {
+            return;
+        }
+        let (step, why, pause) = match setback {
+            Setback::Failed(why) => (Step::RolledBack, why, Duration::ZERO),
+            Setback::CutOff(why) => (Step::Refused, why, RETRY_CUT_OFF),
+            Setback::CrashLoop(why) => (Step::Refused, why, RETRY_CRASH_LOOP),
+            Setback::DeadExtender(why) => (Step::Refused, why, RETRY_EXTENDER),
+        };
+        // What failed may be only what was kept after an earlier refusal, which is the news.
+        if matches!(self.me.step, Step::Trying | Step::Applied) {
+            (self.retry_at, self.is_vetted) = (Instant::now() + pause, false);
+            self.reach(step, why);
+        } else {
+            warn!("{why}");
+        }
+        self.go_back().await;
+    }
+
+    /// Runs the best configuration that has worked before the active one, or else the defaults.
+    async fn go_back(&mut self) {
+        let failed = self.runner.active();
+        let mut chosen = &self.runner.command.defaults;
+        for candidate in self.memory.before(failed) {
+            // kube-scheduler may have been upgraded since.
+            let verdict = match failed {
+                Some(_) => self.vet(candidate).await.map_err(|(why, _)| why),
+                None => self.runner.check(candidate).await,
+            };
+            match verdict {
+                Ok(()) => {
+                    chosen = candidate;
+                    break;
+                }
+                Err(why) => {
+                    warn!(configuration = candidate.hash(), "cannot go back to this one, as {why}");
+                }
+            }
+        }
+        if failed != Some(chosen) {
+            self.runner.switch(chosen.clone()).await;
+        }
+    }
+
+    fn reach(&mut self, step: Step, error: String) {
+        if (self.me.step, &self.me.error) == (step, &error) {
+            return;
+        }
+        match (step, &self.wish) {
+            (Step::Applied, Wish::Absent) => info!("there is no policy, so the defaults apply"),
+            (Step::Applied, _) => info!("the policy is in force"),
+            (Step::Refused | Step::RolledBack, _) => warn!("the policy is not in force: {error}"),
+            (Step::Waiting | Step::Trying, _) => {}
+        }
+        (self.me.step, self.me.error) = (step, error);
+    }
+
+    fn refresh(&mut self) {
+        let unread = match &self.troubles[0] {
+            Some(Failure::Refused(error)) => Some(error.to_string()),
+            _ => None,
+        };
+        self.me.active_hash = self.runner.active().map(Configuration::hash).unwrap_or_default();
+        (self.me.ready, self.me.leader) = (self.runner.is_ready(), self.runner.leads());
+        self.me.fault = self.runner.fault().map(str::to_owned).or(unread).unwrap_or_default();
+    }
+
+    async fn report(&mut self) {
+        self.refresh();
+        let Wish::Present(policy) = &self.wish else { return };
+        if !policy.instances.contains(&self.me) {
+            let trouble = self.link.report(Some(&self.me), None).await.err();
+            note_trouble(&mut self.troubles[1], trouble, "the status is out of date");
+        }
+    }
+}
+
+fn note_trouble(last: &mut Option<Failure>, new: Option<Failure>, consequence: &str) {
+    if let Some(failure) = new.as_ref().filter(|_| *last != new) {
+        let advice = match failure {
+            Failure::Refused(error) if error.is_forbidden() => {
+                "; apply the RBAC that berth scheduler patch prints"
+            }
+            _ => "",
+        };
+        warn!("{failure}; {consequence}{advice}");
+    }
+    *last = new;
+}

@@ -1,0 +1,64 @@
+//! One workload is packed by a second scheduler, which then survives a bad edit.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::{apply, text};
+use crate::{
+    cluster::Cluster,
+    command::{Run, eventually},
+    supervisor::await_accepted,
+};
+
+/// Plays the story on a cluster that has Berth, the scheduler's image, and two open nodes.
+pub fn packing(cluster: &Cluster, mut say: impl FnMut(&str, &str)) -> Result<()> {
+    let nodes_of = |app: &str, replicas: usize| {
+        eventually("the pods to be placed", || {
+            let mut nodes = BTreeMap::<String, usize>::new();
+            for pod in cluster.list(&format!("pods -n batch -l app={app}"))? {
+                *nodes.entry(text(&pod["spec"]["nodeName"]).to_owned()).or_default() += 1;
+            }
+            ensure!(
+                !nodes.contains_key("") && nodes.values().sum::<usize>() == replicas,
+                "{nodes:?}"
+            );
+            Ok(nodes)
+        })
+    };
+    let shown = |nodes: &BTreeMap<String, usize>| {
+        nodes.iter().map(|(node, pods)| format!("{pods} on {node}")).collect::<Vec<_>>().join(", ")
+    };
+    cluster.add_namespace("batch")?;
+    apply(cluster, "examples/scheduler-policy/policy.yaml")?;
+    await_accepted(cluster, "binpack", "Applied")?;
+    cluster.kubectl("wait --for condition=Ready placementprofile/packed --timeout 2m")?;
+    apply(cluster, "examples/scheduler-policy/workloads.yaml")?;
+    let (packed, spread) = (nodes_of("packed", 4)?, nodes_of("spread", 4)?);
+    ensure!(packed.len() == 1 && spread.len() > 1, "packed is {packed:?}, and spread {spread:?}");
+    say(
+        "kubectl apply -f examples/scheduler-policy",
+        &format!(
+            "The scheduler binpack put its pods together: {}.\nThe default scheduler spread the others: {}.",
+            shown(&packed),
+            shown(&spread)
+        ),
+    );
+
+    let plugins = json!({"score": {"enabled": [{"name": "CheapestNode"}]}});
+    let edit = json!({"spec": {"preset": null, "config": {"profiles": [{"plugins": plugins}]}}});
+    cluster
+        .kubectl_command("patch schedulerpolicy binpack --type merge -p")
+        .arg(edit.to_string())
+        .text()?;
+    let refusal = await_accepted(cluster, "binpack", "Refused")?;
+    cluster.kubectl("scale deployment packed -n batch --replicas 5")?;
+    let packed = nodes_of("packed", 5)?;
+    ensure!(packed.len() == 1, "packed is {packed:?}");
+    say(
+        "Edit the policy to enable a plugin that does not exist",
+        &format!("{refusal}\nA new pod was still packed: {}.", shown(&packed)),
+    );
+    Ok(())
+}

@@ -1,0 +1,38 @@
+# Two like workloads, of which the profile selects one.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: packed
+  namespace: batch
+spec:
+  replicas: 4
+  selector:
+    matchLabels: {app: packed}
+  template:
+    metadata:
+      labels: {app: packed}
+    spec:
+      containers:
+        - name: app
+          image: localhost/berth-pause:dev
+          resources:
+            requests: {cpu: 100m, memory: 64Mi}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: spread
+  namespace: batch
+spec:
+  replicas: 4
+  selector:
+    matchLabels: {app: spread}
+  template:
+    metadata:
+      labels: {app: spread}
+    spec:
+      containers:
+        - name: app
+          image: localhost/berth-pause:dev
+          resources:
+            requests: {cpu: 100m, memory: 64Mi}
