@@ -96,6 +96,7 @@
     kind: KubeSchedulerConfiguration
     clientConnection: {kubeconfig: /etc/kubernetes/admin.conf, qps: 100}
     leaderElection: {leaderElect: false, resourceName: mine}
+    delayCacheUntilActive: true
     profiles:
       - schedulerName: another
         plugins:
@@ -108,6 +109,7 @@
     profiles:
       - plugins: {multiPoint: {enabled: [{name: PodTopologySpread, weight: 4}]}}
         pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}]
+  drops: [delayCacheUntilActive]
 
 - case: v1beta2, with a list that was once complete
   written:
@@ -172,7 +174,6 @@
     percentageOfNodesToScore: 50
     podInitialBackoffSeconds: 2
     podMaxBackoffSeconds: 20
-    delayCacheUntilActive: true
     profiles:
       - percentageOfNodesToScore: 100
         pluginConfig:

@@ -105,7 +105,7 @@ fn a_wrapped_scheduler_starts_before_berth_and_no_bad_edit_stops_it() {
 
     assert_contains(
         &world.configure(NEVER_READY, "RolledBack"),
-        "cp1: kube-scheduler was not ready within 25s",
+        "cp1: kube-scheduler was not ready within 12s",
     );
     assert_eq!(world.await_instances(1)[0]["activeHash"], good);
     assert_eq!(world.nodes_used(DEFAULT), 1);

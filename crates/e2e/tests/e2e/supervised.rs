@@ -23,8 +23,8 @@ use crate::world::{World, berth, items, yaml};
 
 pub(crate) const DEFAULT: &str = "default-scheduler";
 
-/// A spec that passes every check, and with which kube-scheduler can read nothing from the API server.
-pub(crate) const NEVER_READY: &str = "config: {clientConnection: {contentType: text/plain}}";
+/// A spec that passes every check, and with which kube-scheduler is too slow to fill its caches.
+pub(crate) const NEVER_READY: &str = "config: {clientConnection: {qps: 1, burst: 1}}";
 
 impl World {
     /// Three nodes and no scheduler, with nothing of Berth's.
@@ -42,7 +42,7 @@ impl World {
 
     /// Starts a supervisor of the default scheduler, with less patience than usual.
     pub(crate) fn supervisor(&self, instance: &str) -> Supervisor {
-        let args = format!("--policy {DEFAULT} --ready-timeout 25s");
+        let args = format!("--policy {DEFAULT} --ready-timeout 12s");
         Supervisor::start_for(
             self,
             berth(),

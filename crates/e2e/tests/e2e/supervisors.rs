@@ -103,6 +103,7 @@ fn a_scheduler_that_cannot_get_its_lease_is_not_ready_whatever_readyz_says() {
     let world = World::unscheduled("supervisor-lease");
     let (_operator, _supervisor) = (world.add_berth(), world.supervisor("cp1"));
     world.configure("preset: NoScoring", "Applied");
+    world.run("delete rolebinding system::leader-locking-kube-scheduler -n kube-system");
     let mut role = world.get("clusterrole system:kube-scheduler").unwrap();
     let whole = role.clone();
     role["rules"]
@@ -113,10 +114,9 @@ fn a_scheduler_that_cannot_get_its_lease_is_not_ready_whatever_readyz_says() {
         .for_each(|it| it["verbs"] = serde_json::json!(["get"]));
     world.kubectl_command("replace -f -").feed(&role.to_string()).unwrap();
 
-    assert_contains(
-        &world.configure("preset: HighNodeUtilization", "RolledBack"),
-        "kube-system/kube-scheduler is not being renewed",
-    );
+    let message = world.configure("preset: HighNodeUtilization", "RolledBack");
+    assert_contains(&message, "kube-system/kube-scheduler is not being renewed");
+    assert_contains(&message, "cannot update resource");
     world.await_status(&format!("schedulerpolicy {DEFAULT}"), "Failing");
     let restore = serde_json::json!({"rules": whole["rules"]}).to_string();
     world

@@ -15,6 +15,8 @@ use crate::{
     words::{list, suggestion},
 };
 
+const CONTENT_TYPES: [&str; 2] = ["application/vnd.kubernetes.protobuf", "application/json"];
+
 impl Log {
     pub(super) fn within(
         &mut self,
@@ -47,6 +49,21 @@ pub(super) fn all(settings: &Settings, log: &mut Log) {
 
     let connection = &settings.client_connection;
     log.within(connection.burst, 0..=i64::MAX, &path(&["clientConnection", "burst"]));
+    // With another, a scheduler can become ready and yet never get its lease.
+    for (key, types) in [
+        ("contentType", &connection.content_type),
+        ("acceptContentTypes", &connection.accept_content_types),
+    ] {
+        let is_known = |it: &str| it.is_empty() || CONTENT_TYPES.contains(&it.trim());
+        let holds = types.as_ref().is_none_or(|it| {
+            if key == "contentType" { is_known(it) } else { it.split(',').all(is_known) }
+        });
+        log.require(
+            holds,
+            &path(&["clientConnection", key]),
+            format_args!("must be {}", CONTENT_TYPES.join(" or ")),
+        );
+    }
     // The scheduler would start well on its burst, and then all but stop.
     let qps = connection.qps.as_ref().and_then(serde_json::Number::as_f64).unwrap_or_default();
     log.require(

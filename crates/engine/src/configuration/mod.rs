@@ -144,6 +144,10 @@ fn take_over(settings: &mut Settings, scheduler: &str, log: &mut Log) {
         let message = "ignored: every scheduler elects a leader, on the lease that Berth gives it";
         log.changed(&path(&["leaderElection"]), message);
     }
+    if settings.delay_cache_until_active.take() == Some(true) {
+        let message = "a standby would never be ready, so a new configuration could not be proved";
+        log.dropped(&path(&["delayCacheUntilActive"]), message);
+    }
     let named = settings.profiles.first().and_then(|it| it.scheduler_name.as_deref());
     if let Some(name) = named.filter(|name| *name != scheduler) {
         log.changed(

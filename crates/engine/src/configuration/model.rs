@@ -24,7 +24,7 @@ pub(super) struct Settings {
     pub(super) percentage_of_nodes_to_score: Option<i32>,
     pub(super) pod_initial_backoff_seconds: Option<i64>,
     pub(super) pod_max_backoff_seconds: Option<i64>,
-    delay_cache_until_active: Option<bool>,
+    pub(super) delay_cache_until_active: Option<bool>,
     pub(super) profiles: Vec<Profile>,
     pub(super) extenders: Vec<Extender>,
 }
@@ -45,8 +45,8 @@ pub(super) struct LeaderElection {
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub(super) struct ClientConnection {
     pub(super) kubeconfig: Option<String>,
-    accept_content_types: Option<String>,
-    content_type: Option<String>,
+    pub(super) accept_content_types: Option<String>,
+    pub(super) content_type: Option<String>,
     pub(super) qps: Option<Number>,
     pub(super) burst: Option<i32>,
 }

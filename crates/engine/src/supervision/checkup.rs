@@ -72,10 +72,8 @@ impl Checkup {
         let Some(first_ready) = self.first_ready else { return Health::Starting };
         let limit = self.lease_duration + TAKEOVER;
         if age.saturating_sub(self.renewed.unwrap_or_default().max(first_ready)) > limit {
-            let why = self.why_unread.as_deref().unwrap_or("see kube-scheduler's log");
-            return Health::Ill(format!(
-                "{lease} is not being renewed, so no pod is placed: {why}"
-            ));
+            let why = self.why_unread.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+            return Health::Ill(format!("{lease} is not being renewed, so no pod is placed{why}"));
         }
         if self.renewed.is_some() && age >= SETTLE { Health::Well } else { Health::Starting }
     }

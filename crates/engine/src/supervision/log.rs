@@ -17,8 +17,7 @@ pub fn complaint(log: &str) -> String {
     let reason = log.rfind("command failed").and_then(|at| error_of(&log[at..]));
     let fatal = log.lines().find(|line| line.starts_with("panic:") || line.starts_with("Error:"));
     let last = log.lines().rfind(|line| !line.trim().is_empty());
-    let text = reason.as_deref().or(fatal).or(last).unwrap_or("it printed nothing");
-    text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_COMPLAINT).collect()
+    shortened(reason.as_deref().or(fatal).or(last).unwrap_or("it printed nothing"))
 }
 
 fn error_of(entry: &str) -> Option<String> {
@@ -29,4 +28,17 @@ fn error_of(entry: &str) -> Option<String> {
     let (_, rest) = entry.split_once("err=").or_else(|| entry.split_once("\"err\":"))?;
     let quoted = serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?;
     Some(quoted.unwrap_or_else(|_| rest.to_owned()))
+}
+
+/// The message of a line that reports an error.
+pub fn error_in(line: &str) -> Option<String> {
+    if line.starts_with('{') {
+        return error_of(line).map(|it| shortened(&it));
+    }
+    let (header, message) = line.strip_prefix('E')?.split_once("] ")?;
+    header.starts_with(|c: char| c.is_ascii_digit()).then(|| shortened(message))
+}
+
+fn shortened(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_COMPLAINT).collect()
 }

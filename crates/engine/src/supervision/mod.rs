@@ -8,6 +8,6 @@ mod turn;
 
 pub use checkup::{Checkup, Health, LeaseReading};
 pub use command::{CommandLine, Lease};
-pub use log::{complaint, says_it_leads, says_it_lost_the_lease};
+pub use log::{complaint, error_in, says_it_leads, says_it_lost_the_lease};
 pub use memory::{Memory, Unusable};
 pub use turn::{Turn, is_silent, stagger, turn};

@@ -57,6 +57,7 @@ fn a_mistake_is_named_with_its_field_and_its_fix() {
         ("parallelism: 0".into(), "parallelism: must be at least 1"),
         ("podInitialBackoffSeconds: 11".into(), "podMaxBackoffSeconds: must be at least 11"),
         ("clientConnection: {qps: 0.01}".into(), "clientConnection.qps: must be at least 1"),
+        ("clientConnection: {contentType: text/plain}".into(), "contentType: must be application/"),
         ("[]".into(), "must be a KubeSchedulerConfiguration or a legacy Policy"),
         ("kind: ConfigMap".into(), "kind: must be KubeSchedulerConfiguration or Policy"),
         (

@@ -5,14 +5,10 @@ use std::{
     io::{self, Write},
     os::unix::process::CommandExt,
     process::Stdio,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
     time::Duration,
 };
 
-use berth_engine::supervision::{complaint, says_it_leads, says_it_lost_the_lease};
+use berth_engine::supervision::{complaint, error_in, says_it_leads, says_it_lost_the_lease};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -74,10 +70,17 @@ pub(super) struct Exit {
     pub(super) is_own_fault: bool,
 }
 
+/// What its log has said.
+#[derive(Default)]
+struct Said {
+    leads: bool,
+    last_error: Option<String>,
+}
+
 /// One run of kube-scheduler. A task of its own reaps it, whatever the supervisor is doing.
 pub(super) struct Child {
     pub(super) started: Instant,
-    leads: Arc<AtomicBool>,
+    said: watch::Receiver<Said>,
     exit: watch::Receiver<Option<Exit>>,
     signals: Signals,
 }
@@ -93,8 +96,8 @@ impl Child {
         };
         let mut process =
             spawn(Command::new(own).args(["scheduler", TETHER, "--"]).args(words), input)?;
-        let leads = Arc::new(AtomicBool::new(false));
-        let log = tokio::spawn(forward(process.stderr.take(), leads.clone()));
+        let (say, said) = watch::channel(Said::default());
+        let log = tokio::spawn(forward(process.stderr.take(), say));
         let ((ended, exit), mut received) = (watch::channel(None), signals.0.subscribe());
         tokio::spawn(async move {
             let status = loop {
@@ -122,11 +125,15 @@ impl Child {
                 is_own_fault: gave_up && !says_it_lost_the_lease(&last),
             }));
         });
-        Ok(Self { started: Instant::now(), leads, exit, signals: signals.clone() })
+        Ok(Self { started: Instant::now(), said, exit, signals: signals.clone() })
     }
 
     pub(super) fn leads(&self) -> bool {
-        self.leads.load(Ordering::Relaxed) && self.exit().is_none()
+        self.said.borrow().leads && self.exit().is_none()
+    }
+
+    pub(super) fn last_error(&self) -> Option<String> {
+        self.said.borrow().last_error.clone()
     }
 
     pub(super) fn exit(&self) -> Option<Exit> {
@@ -174,7 +181,7 @@ fn spawn(command: &mut Command, input: &str) -> io::Result<process::Child> {
 }
 
 /// Copies the child's log to this process's, and gives its last lines.
-async fn forward(log: Option<ChildStderr>, leads: Arc<AtomicBool>) -> VecDeque<String> {
+async fn forward(log: Option<ChildStderr>, say: watch::Sender<Said>) -> VecDeque<String> {
     let mut last = VecDeque::new();
     let Some(mut log) = log.map(BufReader::new) else { return last };
     let mut bytes = Vec::new();
@@ -182,7 +189,10 @@ async fn forward(log: Option<ChildStderr>, leads: Arc<AtomicBool>) -> VecDeque<S
         // The scheduler must go on even if nobody is reading.
         let _ = io::stderr().write_all(&bytes);
         let line: String = String::from_utf8_lossy(&bytes).chars().take(4096).collect();
-        leads.fetch_or(says_it_leads(&line), Ordering::Relaxed);
+        say.send_modify(|said| {
+            said.leads |= says_it_leads(&line);
+            said.last_error = error_in(&line).or(said.last_error.take());
+        });
         if last.len() == KEPT_LINES {
             last.pop_front();
         }

@@ -156,15 +156,17 @@ impl Runner {
     pub(super) async fn prove(&mut self, link: &mut Link) -> Result<(), Setback> {
         loop {
             self.tend(link).await?;
-            match &self.run {
-                Some(Run { health: Health::Ill(why), was_cut_off: true, .. }) => {
-                    return Err(Setback::CutOff(why.clone()));
+            let Some(run) = &self.run else { return Ok(()) };
+            match &run.health {
+                Health::Well => return Ok(()),
+                Health::Starting => sleep(SOON).await,
+                Health::Ill(why) if run.was_cut_off => return Err(Setback::CutOff(why.clone())),
+                Health::Ill(why) => {
+                    let said = run.child.as_ref().and_then(Child::last_error);
+                    return Err(Setback::Failed(
+                        said.map_or_else(|| why.clone(), |it| format!("{why}; it last said: {it}")),
+                    ));
                 }
-                Some(Run { health: Health::Ill(why), .. }) => {
-                    return Err(Setback::Failed(why.clone()));
-                }
-                Some(Run { health: Health::Starting, .. }) => sleep(SOON).await,
-                _ => return Ok(()),
             }
         }
     }
