@@ -5,15 +5,18 @@ use std::time::{Duration, Instant};
 /// A pause that doubles with each use, up to a limit.
 #[derive(Clone, Debug)]
 pub(crate) struct Backoff {
+    first: Duration,
     next: Duration,
     max: Duration,
 }
 
 impl Backoff {
-    const FIRST: Duration = Duration::from_millis(250);
-
     pub(crate) const fn up_to(max: Duration) -> Self {
-        Self { next: Self::FIRST, max }
+        Self::between(Duration::from_millis(250), max)
+    }
+
+    pub(crate) const fn between(first: Duration, max: Duration) -> Self {
+        Self { first, next: first, max }
     }
 
     pub(crate) fn next_pause(&mut self) -> Duration {
@@ -23,7 +26,7 @@ impl Backoff {
     }
 
     pub(crate) fn reset(&mut self) {
-        self.next = Self::FIRST;
+        self.next = self.first;
     }
 }
 

@@ -93,10 +93,7 @@ impl Patch {
             .filter(|(_, value, usual)| value != usual)
             .map(|(flag, value, _)| format!(" --{flag} {value}"));
         let (flags, role) = (flags.collect::<Vec<_>>().concat(), rbac::STATIC_POD_ROLE);
-        let (patches, regenerate) = (
-            "/etc/kubernetes/patches",
-            "kubeadm init phase control-plane scheduler --config /root/cluster.yaml",
-        );
+        let patches = "/etc/kubernetes/patches";
         format!(
             "\
 # Once, when the namespace {namespace} exists:
@@ -107,14 +104,14 @@ impl Patch {
 #   mkdir -p {patches}
 #   berth scheduler patch{flags} --only kubeadm >{patches}/{KUBEADM_PATCH_FILE}
 #   kubectl -n kube-system get configmap kubeadm-config -o jsonpath={{.data.ClusterConfiguration}} >/root/cluster.yaml
-#   {regenerate} --patches {patches}
+#   printf '%s\\n' '' --- 'apiVersion: kubeadm.k8s.io/v1beta4' 'kind: InitConfiguration' 'patches: {{directory: {patches}}}' >>/root/cluster.yaml
+#   kubeadm init phase control-plane scheduler --config /root/cluster.yaml
 #
 # From then on, give --patches {patches} to every kubeadm upgrade and kubeadm join:
-# kubeadm does not remember it. For a new cluster, give it to kubeadm init in place of the last two steps.
+# kubeadm does not remember it. For a new cluster, give it to kubeadm init in place of the last three steps.
 #
-# To undo, on each node in turn, and then once:
-#   rm {patches}/{KUBEADM_PATCH_FILE}
-#   {regenerate} --patches {patches}
+# To undo, remove {patches}/{KUBEADM_PATCH_FILE} on each node in turn, and take the
+# last three steps again. Then, once:
 #   kubectl delete clusterrole,clusterrolebinding,role,rolebinding {role} -n {namespace}"
         )
     }

@@ -15,7 +15,7 @@ use xtask::{
 use crate::{
     kubelets::{IMAGES, Installed},
     supervised::DEFAULT,
-    world::{World, assert_contains, berth, items, yaml},
+    world::{World, assert_contains, berth, items, pod, yaml},
 };
 
 fn images() -> Vec<PathBuf> {
@@ -72,6 +72,17 @@ fn the_operators_deployment_packs_one_workload_while_another_spreads() {
     world.until(&format!("pods {pods}"), |list| items(&list["items"]).is_empty());
 }
 
+const HEADER: &str = "apiVersion: kubeadm.k8s.io/v1beta4\n";
+
+fn cluster_configuration() -> String {
+    let version =
+        Command::new(locate(Program::Scheduler).unwrap()).arg("--version").text().unwrap();
+    format!(
+        "{HEADER}kind: ClusterConfiguration\nkubernetesVersion: {}\n",
+        version.replace("Kubernetes ", "")
+    )
+}
+
 /// The real kubeadm, confined to a folder that stands for a node's root.
 struct Kubeadm<'a> {
     world: &'a World,
@@ -81,40 +92,77 @@ struct Kubeadm<'a> {
 impl<'a> Kubeadm<'a> {
     fn new(world: &'a World) -> Self {
         let root = world.folder().join("kubeadm");
-        fs::create_dir_all(root.join("patches")).unwrap();
-        let version =
-            Command::new(locate(Program::Scheduler).unwrap()).arg("--version").text().unwrap();
-        let header = "apiVersion: kubeadm.k8s.io/v1beta4";
-        let cluster = format!(
-            "{{{header}, kind: ClusterConfiguration, kubernetesVersion: {}}}",
-            version.replace("Kubernetes ", "")
-        );
-        let node = format!(
-            "{{{header}, kind: InitConfiguration, localAPIEndpoint: {{advertiseAddress: 10.96.0.1}}, nodeRegistration: {{name: node-1, criSocket: 'unix:///none'}}}}"
-        );
-        fs::write(root.join("cluster.yaml"), format!("---\n{cluster}\n---\n{node}\n")).unwrap();
-
+        for folder in ["patches", "tmp", "etc/kubernetes"] {
+            fs::create_dir_all(root.join(folder)).unwrap();
+        }
+        let init = "patches: {directory: /patches}\nlocalAPIEndpoint: {advertiseAddress: 10.96.0.1}\nnodeRegistration: {name: node-1, criSocket: 'unix:///none'}";
+        fs::write(
+            root.join("cluster.yaml"),
+            format!("{}---\n{HEADER}kind: InitConfiguration\n{init}\n", cluster_configuration()),
+        )
+        .unwrap();
+        for (from, to) in [
+            (world.kubeconfig().to_owned(), root.join("etc/kubernetes/admin.conf")),
+            (world.folder().join("node-1.kubeconfig"), root.join("etc/kubernetes/kubelet.conf")),
+            (
+                world.kubeconfig_of(Program::Scheduler),
+                world.node_folder("node-1").join("lib/scheduler.conf"),
+            ),
+        ] {
+            fs::write(
+                to,
+                world
+                    .kubectl_command("config view --flatten --kubeconfig")
+                    .arg(from)
+                    .text()
+                    .unwrap(),
+            )
+            .unwrap();
+        }
         // A local node shares this machine's /etc, so its credentials are elsewhere.
-        let kubeconfig = world.node_folder("node-1").join("lib/scheduler.conf");
-        let flatten = format!(
-            "config view --flatten --kubeconfig {}",
-            world.kubeconfig_of(Program::Scheduler).display()
-        );
-        fs::write(kubeconfig, world.run(&flatten)).unwrap();
         let moved =
             "spec: {volumes: [{name: kubeconfig, hostPath: {path: /var/lib/scheduler.conf}}]}";
         fs::write(root.join("patches/kube-scheduler0.yaml"), moved).unwrap();
         Self { world, root }
     }
 
+    fn run(&self, args: &str) -> String {
+        let mut kubeadm = self.world.command(&locate(Program::Kubeadm).unwrap());
+        kubeadm
+            .args(args.split(' '))
+            .arg("--rootfs")
+            .arg(&self.root)
+            .env_remove("KUBECONFIG")
+            .text()
+            .unwrap()
+    }
+
+    /// The static pods that an upgrade to a configuration with one more flag would write.
+    fn plan_upgrade(&self) -> String {
+        // These are what `kubeadm init` would have left in the cluster.
+        let new = cluster_configuration() + "scheduler: {extraArgs: [{name: v, value: '3'}]}\n";
+        let kubelet = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
+        for (name, data) in [
+            ("kubeadm-config", json!({"ClusterConfiguration": new})),
+            ("kubelet-config", json!({"kubelet": kubelet})),
+        ] {
+            self.world.put(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "kube-system"}, "data": data}));
+        }
+        self.world.run("annotate node node-1 kubeadm.alpha.kubernetes.io/cri-socket=unix:///none");
+        let marks = "labels: {component: kube-apiserver, tier: control-plane}, annotations: {kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint: '10.96.0.1:443'}";
+        self.world.put(&pod(
+            "kube-system",
+            "kube-apiserver-node-1",
+            &format!("metadata: {{{marks}}}, spec: {{nodeName: node-1}}"),
+        ));
+        self.run("init phase control-plane apiserver --config /cluster.yaml");
+        self.run("init phase control-plane controller-manager --config /cluster.yaml");
+        self.run("upgrade node phase control-plane --dry-run --patches /patches --certificate-renewal=false --etcd-upgrade=false")
+    }
+
     /// Has kubeadm write the static pod, and gives it to node-1.
     fn write_static_pod(&self) -> Value {
-        let mut kubeadm = self.world.command(&locate(Program::Kubeadm).unwrap());
-        kubeadm.args(
-            "init phase control-plane scheduler --config /cluster.yaml --patches /patches --rootfs"
-                .split(' '),
-        );
-        kubeadm.arg(&self.root).text().unwrap();
+        self.run("init phase control-plane scheduler --config /cluster.yaml");
         let manifest =
             fs::read_to_string(self.root.join("etc/kubernetes/manifests/kube-scheduler.yaml"))
                 .unwrap();
@@ -154,6 +202,16 @@ fn kubeadms_static_pod_is_wrapped_before_berth_is_installed_and_can_be_unwrapped
     assert_eq!(world.await_instances(1)[0]["name"], "node-1");
     assert_eq!(world.nodes_used(DEFAULT), 1);
     assert!(lib.join("berth/state.json").exists());
+
+    let upgraded = kubeadm.plan_upgrade();
+    let command = upgraded
+        .split_once("- /var/lib/berth-bin/berth")
+        .unwrap()
+        .1
+        .split_once("image:")
+        .unwrap()
+        .0;
+    assert!(command.contains("- kube-scheduler") && command.contains("- --v=3"), "{command}");
 
     fs::remove_file(patch).unwrap();
     assert_eq!(kubeadm.write_static_pod()["spec"]["containers"][0]["command"][0], "kube-scheduler");

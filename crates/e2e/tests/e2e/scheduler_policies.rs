@@ -4,14 +4,15 @@ use std::{fs, thread, time::Duration};
 
 use serde_json::{Value, json};
 use xtask::{
-    command::eventually,
+    cluster::Signal,
+    command::{Run, eventually},
     supervisor::{Supervisor, await_accepted, policy},
     tools::Program,
 };
 
 use crate::{
     supervised::{DEFAULT, Extender, NEVER_READY},
-    world::{World, assert_contains, berth, items, pod, profile, yaml},
+    world::{Printed, World, assert_contains, berth, items, pod, profile, yaml},
 };
 
 const FROM_MAP: &str = "configMapRef: {name: scheduler-policy}";
@@ -35,7 +36,7 @@ impl World {
 #[test]
 fn a_wrapped_scheduler_starts_before_berth_and_no_bad_edit_stops_it() {
     let world = World::unscheduled("policy-edits");
-    let supervisor = world.supervisor("cp1");
+    let mut supervisor = world.supervisor("cp1");
     assert_eq!(
         world.nodes_used(DEFAULT),
         3,
@@ -110,6 +111,13 @@ fn a_wrapped_scheduler_starts_before_berth_and_no_bad_edit_stops_it() {
     assert_eq!(world.await_instances(1)[0]["activeHash"], good);
     assert_eq!(world.nodes_used(DEFAULT), 1);
 
+    // Nor is it tried again after a restart.
+    supervisor.process.signal(Signal::TERM).unwrap();
+    supervisor.process.wait().unwrap();
+    let supervisor = world.supervisor("cp1");
+    assert_eq!(world.await_instances(1)[0]["step"], "RolledBack");
+    assert_eq!(supervisor.starts(), 1);
+
     assert_contains(
         world.berth("cleanup --yes").refusal(),
         "the default scheduler is wrapped, on cp1",
@@ -135,7 +143,7 @@ fn a_wrapped_scheduler_starts_before_berth_and_no_bad_edit_stops_it() {
 #[test]
 fn a_dead_extender_is_left_out_until_it_answers_whenever_it_dies() {
     let world = World::unscheduled("policy-extender");
-    let (_operator, _supervisor, extender) =
+    let (_operator, supervisor, extender) =
         (world.add_berth(), world.supervisor("cp1"), Extender::dead());
     assert_contains(&world.configure(&extender.spec, "Refused"), "does not answer");
     assert_eq!(world.nodes_used(DEFAULT), 3);
@@ -148,8 +156,36 @@ fn a_dead_extender_is_left_out_until_it_answers_whenever_it_dies() {
     world.await_status(&format!("schedulerpolicy {DEFAULT}"), "Failing");
     await_accepted(&world, DEFAULT, "Refused").unwrap();
     assert_eq!(world.nodes_used(DEFAULT), 3);
+
+    // It comes back as the last good configuration, even though the policy has since gone bad.
+    world.configure(FROM_MAP, "ConfigMapNotFound");
+    let starts = supervisor.starts();
     extender.set_alive(true);
-    await_accepted(&world, DEFAULT, "Applied").unwrap();
+    eventually("the extender's return", || {
+        let _: () = anyhow::ensure!(supervisor.starts() > starts);
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(world.place(DEFAULT, 3), ["c"; 3]);
+
+    world.run("delete rolebinding berth-default-scheduler -n berth-system");
+    world.put_config_map("{}");
+    world.await_refusal("cannot read ConfigMap berth-system/scheduler-policy");
+}
+
+#[test]
+fn a_correction_does_not_wait_for_a_bad_configuration_to_fail() {
+    let world = World::unscheduled("policy-correction");
+    let _operator = world.add_berth();
+    let supervisor = Supervisor::start(&world, berth(), "cp1").unwrap();
+    world.configure("", "Applied");
+    world.put(&policy(DEFAULT, &yaml(NEVER_READY)));
+    world.until(&format!("schedulerpolicy {DEFAULT}"), |it| {
+        it["status"]["instances"][0]["step"] == "Trying"
+    });
+    world.configure("preset: HighNodeUtilization", "Applied");
+    // With the usual patience, the slow one would have become ready had it been waited for.
+    assert_eq!(supervisor.process.log().matches("the policy is in force").count(), 2);
 }
 
 #[test]
@@ -275,12 +311,8 @@ fn a_further_scheduler_gets_a_deployment_and_its_profiles_say_when_it_is_not_rea
     assert!(!supervisor.process.log().contains("forbidden"), "{}", supervisor.process.log());
     assert_eq!(operator.metric("berth_api_writes_total{kind=\"deployment\"}").unwrap(), 2);
 
-    let deletion: crate::world::Printed = xtask::command::Run::attempt(
-        &mut world.kubectl_command("delete schedulerpolicy binpack"),
-        "",
-    )
-    .unwrap()
-    .into();
+    let deletion: Printed =
+        world.kubectl_command("delete schedulerpolicy binpack").attempt("").unwrap().into();
     assert_contains(&deletion.stderr, "new pods of profile packed will stay Pending");
     world.until("deployments -n berth-system", |it| items(&it["items"]).is_empty());
 

@@ -179,11 +179,7 @@ fn check_scoring(scoring: &Scoring, at: &FieldPath, log: &mut Log) {
         at.key("requestedToCapacityRatio").key("shape"),
     );
     let is_used = scoring.strategy == Some(Strategy::RequestedToCapacityRatio);
-    log.require(
-        is_used != shape.is_empty(),
-        &at,
-        "must be given with RequestedToCapacityRatio, and only then",
-    );
+    log.require(!is_used || !shape.is_empty(), &at, "must be given with RequestedToCapacityRatio");
     log.require(
         shape.is_sorted_by(|a, b| a.utilization < b.utilization),
         &at,

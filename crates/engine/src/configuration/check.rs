@@ -201,14 +201,17 @@ fn essentials(profile: &Profile, at: &FieldPath, log: &mut Log) {
         );
     }
     // kube-scheduler starts without these, reports itself healthy, and then fails every pod.
-    for (plugin, step, earlier) in unprepared(profile) {
+    for (plugin, step, earlier) in unprepared(profile, log.release) {
         let name = plugin.name();
         log.refuse(at, format_args!("{name} runs at {step} but not at {earlier}, which would fail every pod; enable or disable both"));
     }
 }
 
 /// Each plugin that runs at a step, but not at an earlier one that it depends on.
-pub(super) fn unprepared(profile: &Profile) -> Vec<(BuiltIn, &'static Point, &'static Point)> {
+pub(super) fn unprepared(
+    profile: &Profile,
+    release: Release,
+) -> Vec<(BuiltIn, &'static Point, &'static Point)> {
     let first = |&plugin: &BuiltIn| {
         let mut broken = plugin
             .dependencies()
@@ -221,7 +224,9 @@ pub(super) fn unprepared(profile: &Profile) -> Vec<(BuiltIn, &'static Point, &'s
         broken.dedup_by_key(|(.., earlier)| *earlier);
         broken
     };
-    BuiltIn::ALL.iter().flat_map(first).collect()
+    // Before this release its feature gate is off, and it does nothing.
+    let is_on = |it: &&BuiltIn| **it != BuiltIn::DynamicResources || release >= Release(34);
+    BuiltIn::ALL.iter().filter(is_on).flat_map(first).collect()
 }
 
 fn extender(extender: &Extender, at: &FieldPath, log: &mut Log) {
@@ -241,6 +246,11 @@ fn extender(extender: &Extender, at: &FieldPath, log: &mut Log) {
         extender.http_timeout.as_ref().is_none_or(has_unit),
         &at.key("httpTimeout"),
         "must be a duration, such as 5s",
+    );
+    log.require(
+        extender.timeout().is_none_or(|it| it.as_millis() >= 10),
+        &at.key("httpTimeout"),
+        "must be at least 10ms; a number in a legacy Policy is nanoseconds",
     );
     let tls = &extender.tls_config;
     for (part, file) in [("cert", &tls.cert_file), ("key", &tls.key_file), ("ca", &tls.ca_file)] {

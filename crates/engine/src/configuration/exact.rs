@@ -7,7 +7,7 @@ use berth_api::scheduler::Fate;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Log, Release};
+use super::{Format, Log, Release};
 use crate::{
     field_path::{FieldPath, Step, decode},
     words::nearest,
@@ -15,6 +15,8 @@ use crate::{
 
 /// The member whose content belongs to a plugin, and is passed on as it is.
 const OPAQUE: &str = "args";
+
+const GUARDED: [&str; 3] = ["clientConnection", "leaderElection", "tlsConfig"];
 
 impl Log {
     /// Decodes the value found at `at`, and reports each field that `T` lacks.
@@ -58,9 +60,15 @@ impl Log {
         known: impl IntoIterator<Item = &'a str>,
         at: &FieldPath,
     ) -> bool {
+        // An older form can have no newer field, and one in these could name a file or a lease.
+        let is_guarded =
+            |step: &Step| matches!(step, Step::Key(key) if GUARDED.contains(&key.as_str()));
+        let may_be_newer = self.release > Release::KNOWN
+            && self.format == Format::V1
+            && !at.steps().iter().any(is_guarded);
         match nearest(key, known) {
             Some(meant) => self.refuse(at, format_args!("unknown field; did you mean {meant}?")),
-            None if self.release > Release::KNOWN => {
+            None if may_be_newer => {
                 let message =
                     format!("not a field in Kubernetes {}; it is passed on", Release::KNOWN);
                 self.note(Fate::Unchecked, at, message);

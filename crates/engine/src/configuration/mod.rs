@@ -110,7 +110,8 @@ pub fn translate(
     release: Release,
 ) -> Result<Translation, Problems> {
     let format = Format::of(written)?;
-    let mut log = Log { release, problems: Vec::new(), notes: Vec::new(), newer: Vec::new() };
+    let mut log =
+        Log { release, format, problems: Vec::new(), notes: Vec::new(), newer: Vec::new() };
     if let Some(removal) = format.removal() {
         let at = if format == Format::Policy { "kind" } else { "apiVersion" };
         log.changed(&path(&[at]), format_args!("{removal}, so it is translated to v1"));
@@ -166,6 +167,7 @@ fn path(keys: &[&str]) -> FieldPath {
 /// What one translation has found so far. It goes on after a mistake, so that one run finds all.
 struct Log {
     release: Release,
+    format: Format,
     problems: Vec<Problem>,
     notes: Vec<Note>,
     /// Fields that Berth does not know, on a release that it does not know either.

@@ -197,9 +197,23 @@ impl Extender {
         self.bind_verb.as_ref().is_some_and(|it| !it.is_empty())
     }
 
-    /// kube-scheduler forgives a failure to score, and never a failure to bind.
+    /// kube-scheduler forgives a failure to score.
     pub(super) fn is_required(&self) -> bool {
-        self.binds() || self.filter().is_some() && self.ignorable != Some(true)
+        (self.binds() || self.filter().is_some()) && self.ignorable != Some(true)
+    }
+
+    /// Whether kube-scheduler checks its certificate.
+    pub fn is_verified(&self) -> bool {
+        let tls = &self.tls_config;
+        self.url_prefix.starts_with("https:")
+            && tls.insecure != Some(true)
+            && (tls.ca_data.is_some() || self.enable_https != Some(true))
+    }
+
+    /// How long kube-scheduler waits for it, if that is set.
+    pub fn timeout(&self) -> Option<std::time::Duration> {
+        let timeout: berth_api::Duration = self.http_timeout.as_ref()?.parse().ok()?;
+        (timeout != berth_api::Duration::ZERO).then(|| timeout.into())
     }
 
     /// Whether it is consulted for every pod, and so for its own replacement too.

@@ -142,7 +142,7 @@ fn upgrade(profile: &mut Profile, format: Format, at: &FieldPath, log: &mut Log)
         profile.configure(BuiltIn::PodTopologySpread, "defaultingType", Defaulting::List);
     }
     // A list that was complete in its day lacks the steps and plugins that have come since.
-    for (plugin, step, earlier) in unprepared(profile) {
+    for (plugin, step, earlier) in unprepared(profile, log.release) {
         profile.at(earlier.clone()).enable(plugin.name(), None);
         let at = at.key("plugins").key(&earlier.to_string());
         log.changed(

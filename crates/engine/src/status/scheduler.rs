@@ -11,6 +11,7 @@ use crate::{
     Profile,
     pod::Pod,
     scheduler_policy::{Edit, Flaw},
+    supervision::answers,
     words::list,
 };
 
@@ -89,10 +90,12 @@ fn readiness(observed: &Observed, conditions: &Conditions) -> Condition {
 fn acceptance(observed: &Observed, conditions: &Conditions) -> Condition {
     let Observed { edit, instances, pods, .. } = observed;
     let not = |reason, message: &str| conditions.make(ACCEPTED, false, reason, message);
-    let at =
-        |step| instances.iter().filter(move |it| it.observed_hash == edit.hash && it.step == step);
-    let kept =
-        if instances.is_empty() { "" } else { " The last good configuration stays in force." };
+    let at = |step| instances.iter().filter(move |it| answers(it, &edit.hash) && it.step == step);
+    let kept = if instances.iter().any(|it| it.ready) {
+        " Pods are still placed, on the last good configuration or else the defaults."
+    } else {
+        ""
+    };
     if let Err(flaw) = &edit.outcome {
         let reason =
             if matches!(flaw, Flaw::NoConfigMap(_)) { "ConfigMapNotFound" } else { "Invalid" };
@@ -113,6 +116,13 @@ fn acceptance(observed: &Observed, conditions: &Conditions) -> Condition {
         let waiting = format!("Waiting for {}.", list(behind.map(|it| &it.name), 5));
         conditions.unknown(ACCEPTED, PROGRESSING, fault(instances).unwrap_or(waiting))
     }
+}
+
+/// Whether pods are being placed on a configuration that only the running instances still have.
+pub fn runs_on_memory(status: &SchedulerPolicyStatus) -> bool {
+    let is =
+        |kind, value| status.conditions.iter().any(|it| it.type_ == kind && it.status == value);
+    is(READY, "True") && is(ACCEPTED, "False")
 }
 
 fn fault(instances: &[Instance]) -> Option<String> {

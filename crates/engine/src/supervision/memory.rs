@@ -9,9 +9,23 @@ const VERSION: u32 = 1;
 /// The last, and one to go back to should that stop working.
 const KEPT: usize = 2;
 
-/// The last good configurations, newest first.
+/// What a supervisor keeps across its own restarts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Memory(Vec<Configuration>);
+pub struct Memory {
+    /// Newest first.
+    good: Vec<Configuration>,
+    /// The edit that was rolled back, so that a reboot does not try it again.
+    pub failed: Option<Failed>,
+}
+
+/// An edit that was rolled back.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Failed {
+    /// Its hash.
+    pub edit: String,
+    /// Why.
+    pub error: String,
+}
 
 /// Why a state file cannot be used.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,6 +49,8 @@ struct File {
     version: u32,
     scheduler: String,
     good: Vec<Entry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failed: Option<Failed>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -60,31 +76,39 @@ impl Memory {
                 .then_some(configuration)
                 .ok_or_else(|| Unusable::Damaged(format!("configuration {hash} has been changed")))
         };
-        file.good.into_iter().map(whole).collect::<Result<_, _>>().map(Self)
+        Ok(Self {
+            good: file.good.into_iter().map(whole).collect::<Result<_, _>>()?,
+            failed: file.failed,
+        })
     }
 
     /// The content of the state file.
     pub fn encode(&self, scheduler: &str) -> serde_json::Result<Vec<u8>> {
         let entry = |it: &Configuration| Entry { hash: it.hash(), configuration: it.clone() };
-        let good = self.0.iter().map(entry).collect();
-        serde_json::to_vec_pretty(&File { version: VERSION, scheduler: scheduler.to_owned(), good })
+        let good = self.good.iter().map(entry).collect();
+        serde_json::to_vec_pretty(&File {
+            version: VERSION,
+            scheduler: scheduler.to_owned(),
+            good,
+            failed: self.failed.clone(),
+        })
     }
 
     /// The last good configuration.
     pub fn latest(&self) -> Option<&Configuration> {
-        self.0.first()
+        self.good.first()
     }
 
     /// This memory, after a configuration has worked.
     #[must_use]
     pub fn with(&self, good: &Configuration) -> Self {
-        let others = self.0.iter().filter(|it| *it != good);
-        Self([good].into_iter().chain(others).take(KEPT).cloned().collect())
+        let others = self.good.iter().filter(|it| *it != good);
+        Self { good: [good].into_iter().chain(others).take(KEPT).cloned().collect(), failed: None }
     }
 
     /// What there is to go back to from a configuration, best first. Going back never goes round.
     pub fn before(&self, failed: Option<&Configuration>) -> &[Configuration] {
-        let position = self.0.iter().position(|it| Some(it) == failed);
-        self.0.get(position.map_or(0, |it| it + 1)..).unwrap_or_default()
+        let position = self.good.iter().position(|it| Some(it) == failed);
+        self.good.get(position.map_or(0, |it| it + 1)..).unwrap_or_default()
     }
 }

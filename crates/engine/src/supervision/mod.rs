@@ -9,5 +9,5 @@ mod turn;
 pub use checkup::{Checkup, Health, LeaseReading};
 pub use command::{CommandLine, Lease};
 pub use log::{complaint, error_in, says_it_leads, says_it_lost_the_lease};
-pub use memory::{Memory, Unusable};
-pub use turn::{Turn, is_silent, stagger, turn};
+pub use memory::{Failed, Memory, Unusable};
+pub use turn::{Turn, answers, is_proven, is_silent, stagger, turn};

@@ -35,7 +35,9 @@ pub enum Turn<'a> {
 pub fn turn<'a>(me: &Instance, all: &'a [Instance], quiet: Duration) -> Turn<'a> {
     let others = || all.iter().filter(|it| it.name != me.name);
     let is_current = |it: &Instance| it.observed_hash == me.observed_hash;
-    if let Some(failed) = others().find(|it| is_current(it) && it.step == Step::RolledBack) {
+    if let Some(failed) = others().find(|it| is_current(it) && it.step == Step::RolledBack)
+        && !is_proven(me, all)
+    {
         return Turn::Spared(failed);
     }
     let is_taken = quiet < LONGEST_TRY && others().any(|it| it.step == Step::Trying);
@@ -45,6 +47,18 @@ pub fn turn<'a>(me: &Instance, all: &'a [Instance], quiet: Duration) -> Turn<'a>
     } else {
         Turn::Go
     }
+}
+
+/// Whether another instance is placing pods on this edit, so that a failure of it must be local.
+pub fn is_proven(me: &Instance, all: &[Instance]) -> bool {
+    let works = |it: &Instance| it.step == Step::Applied && it.leader && it.ready;
+    all.iter().any(|it| it.name != me.name && it.observed_hash == me.observed_hash && works(it))
+}
+
+/// Whether an entry is about this edit. One that may not read the ConfigMap is about any.
+pub fn answers(instance: &Instance, edit: &str) -> bool {
+    instance.observed_hash == edit
+        || instance.observed_hash.is_empty() && instance.step == Step::Refused
 }
 
 /// How long to wait when the status is gone or cannot be written, given the entries last seen.
@@ -61,7 +75,7 @@ pub fn stagger(me: &Instance, all: &[Instance]) -> Duration {
 pub fn is_silent(instance: &Instance, edit: &str, quiet: Duration) -> bool {
     match instance.step {
         Step::Trying => quiet > LONGEST_TRY,
-        _ if instance.observed_hash != edit => quiet > ROLL_CALL,
+        _ if !answers(instance, edit) => quiet > ROLL_CALL,
         Step::Waiting => quiet > LONGEST_TRY + ROLL_CALL,
         Step::Applied | Step::Refused | Step::RolledBack => false,
     }

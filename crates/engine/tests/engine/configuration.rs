@@ -128,6 +128,10 @@ fn a_mistake_is_named_with_its_field_and_its_fix() {
             "{kind: Policy, extenders: [{urlPrefix: 'http://a', tlsConfig: {CAFile: /x}}]}".into(),
             "cannot name files",
         ),
+        (
+            "{kind: Policy, extenders: [{urlPrefix: 'http://a', httpTimeout: 30}]}".into(),
+            "is nanoseconds",
+        ),
         ("predicates: [{name: PodFitsResource}]".into(), "did you mean PodFitsResources?"),
         ("priorities: [{name: EqualPriority}]".into(), "priorities[0].weight: must be at least 1"),
         ("{kind: Policy, prioritys: []}".into(), "did you mean priorities?"),
@@ -145,6 +149,14 @@ fn what_is_judged_depends_on_the_release() {
     let newer =
         "{gangs: {on: true}, profiles: [{plugins: {placement: {enabled: [{name: Gang}]}}}]}";
     assert!(read(newer, 34).is_err());
+    for smuggled in [
+        "{kind: Policy, profiles: [{schedulerName: default-scheduler}]}",
+        "clientConnection: {tokenFile: /x}",
+    ] {
+        assert!(read(smuggled, 99).is_err(), "{smuggled}");
+    }
+    let no_claims = "profiles: [{plugins: {preFilter: {disabled: [{name: DynamicResources}]}}}]";
+    assert!(read(no_claims, 33).is_ok() && read(no_claims, 34).is_err());
     let passed = read(newer, 99).unwrap();
     let value = passed.configuration.value();
     assert_eq!(value["gangs"], yaml(newer)["gangs"]);

@@ -111,6 +111,13 @@ fn supervisors_take_turns_with_the_leader_last_and_never_wait_for_the_dead() {
     assert_eq!(turn(&standby, &trying, seconds(181)), Turn::Go);
     let failed = [entry("c", "new", Step::RolledBack, false)];
     assert_eq!(turn(&leader, &failed, seconds(999)), Turn::Spared(&failed[0]));
+    let working = Instance { ready: true, ..entry("d", "new", Step::Applied, true) };
+    assert_eq!(
+        turn(&standby, &[failed[0].clone(), working], seconds(0)),
+        Turn::Go,
+        "that failure was local"
+    );
+    assert!(!is_silent(&entry("c", "", Step::Refused, false), "new", seconds(9999)));
 
     let all = [leader, standby, unaware[0].clone()];
     assert_eq!(all.each_ref().map(|it| stagger(it, &all).as_secs()), [10, 0, 5]);

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use axum::http::{Request, StatusCode, Uri, header::CONTENT_TYPE};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use berth_cluster::ApiError;
-use berth_engine::configuration::{Configuration, Extender, Tls};
+use berth_engine::configuration::{Configuration, Extender};
 use futures::future::join_all;
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::ByteString;
@@ -16,14 +16,14 @@ use tokio::{net::TcpStream, time::timeout};
 /// kube-scheduler's own default for an extender.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The supervisor does nothing else while it waits.
+const LONGEST: Duration = Duration::from_secs(30);
+
 /// Whether the scheduler at this address has filled its caches.
 pub(super) async fn readiness(address: SocketAddr) -> Result<(), String> {
-    let (status, body) = call(
-        &format!("https://{address}"),
-        &Tls::default(),
-        Request::get("/readyz").body(Body::empty()),
-    )
-    .await?;
+    // Its certificate is made anew at each start, and nothing secret is sent.
+    let request = Request::get("/readyz").body(Body::empty());
+    let (status, body) = call(trusting(&format!("https://{address}"))?, request, TIMEOUT).await?;
     match status {
         // It has been told not to say, so only the lease can.
         StatusCode::OK | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Ok(()),
@@ -58,15 +58,12 @@ async fn extender(extender: &Extender) -> Result<(), String> {
     let pod = json!({"metadata": {"name": "berth-probe", "namespace": "default"}, "spec": {"containers": []}});
     let question = json!({"Pod": pod, "Nodes": {"items": []}, "NodeNames": []});
     let request = Request::post(format!("/{verb}")).header(CONTENT_TYPE, "application/json");
-    let (status, _) = call(
-        &extender.url_prefix,
-        &extender.tls_config,
-        request.body(question.to_string().into_bytes().into()),
-    )
-    .await?;
+    let request = request.body(question.to_string().into_bytes().into());
+    let patience = extender.timeout().unwrap_or(TIMEOUT).min(LONGEST);
+    let (status, _) = call(as_the_scheduler(extender)?, request, patience).await?;
     // It may well object to a pod that does not exist. These mean that it was not reached.
     match status.as_u16() {
-        404 | 405 | 502..=504 => Err(format!("a call to {verb} gets {status}")),
+        401 | 403..=405 | 502..=504 => Err(format!("a call to {verb} gets {status}")),
         _ => Ok(()),
     }
 }
@@ -76,28 +73,44 @@ async fn connect(url: &str) -> Result<(), String> {
     let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
     let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
     let connected =
-        timeout(TIMEOUT, TcpStream::connect((host, port))).await.map_err(|_| too_slow())?;
+        timeout(TIMEOUT, TcpStream::connect((host, port))).await.map_err(|_| too_slow(TIMEOUT))?;
     connected.map(drop).map_err(|error| error.to_string())
 }
 
-async fn call(
-    base: &str,
-    tls: &Tls,
-    request: Result<Request<Body>, axum::http::Error>,
-) -> Result<(StatusCode, String), String> {
-    let describe = |error: kube::Error| ApiError::new("", &error).detail().to_owned();
+/// Settings that accept any certificate.
+fn trusting(base: &str) -> Result<Config, String> {
     let mut config =
         Config::new(base.trim_end_matches('/').parse::<Uri>().map_err(|error| error.to_string())?);
-    let authorities = tls.ca_data.iter().flat_map(|it| pem::parse_many(&it.0).unwrap_or_default());
-    config.root_cert = Some(authorities.map(pem::Pem::into_contents).collect());
-    // Nothing secret is sent, and the scheduler's own certificate is made anew at each start.
-    config.accept_invalid_certs = tls.ca_data.is_none();
-    config.tls_server_name.clone_from(&tls.server_name);
+    // With no list at all, the system's would be read, which an image may lack.
+    config.root_cert = Some(Vec::new());
+    config.accept_invalid_certs = true;
     config.default_retry = false;
+    Ok(config)
+}
+
+fn as_the_scheduler(extender: &Extender) -> Result<Config, String> {
+    let (mut config, tls) = (trusting(&extender.url_prefix)?, &extender.tls_config);
+    if extender.is_verified() {
+        let parse = |it: &ByteString| pem::parse_many(&it.0).unwrap_or_default();
+        config.root_cert = tls
+            .ca_data
+            .as_ref()
+            .map(|it| parse(it).into_iter().map(pem::Pem::into_contents).collect());
+        config.accept_invalid_certs = false;
+    }
+    config.tls_server_name.clone_from(&tls.server_name);
     let encode = |data: &Option<ByteString>| data.as_ref().map(|it| STANDARD.encode(&it.0));
     config.auth_info.client_certificate_data = encode(&tls.cert_data);
     config.auth_info.client_key_data = encode(&tls.key_data).map(Into::into);
+    Ok(config)
+}
 
+async fn call(
+    config: Config,
+    request: Result<Request<Body>, axum::http::Error>,
+    patience: Duration,
+) -> Result<(StatusCode, String), String> {
+    let describe = |error: kube::Error| ApiError::new("", &error).detail().to_owned();
     let (client, request) =
         (Client::try_from(config).map_err(describe)?, request.map_err(|error| error.to_string())?);
     let exchange = async {
@@ -106,9 +119,9 @@ async fn call(
             Limited::new(body, 64 << 10).collect().await.map(http_body_util::Collected::to_bytes);
         Ok((head.status, String::from_utf8_lossy(&body.unwrap_or_default()).into_owned()))
     };
-    timeout(TIMEOUT, exchange).await.map_err(|_| too_slow())?
+    timeout(patience, exchange).await.map_err(|_| too_slow(patience))?
 }
 
-fn too_slow() -> String {
-    format!("no answer within {TIMEOUT:?}")
+fn too_slow(patience: Duration) -> String {
+    format!("no answer within {patience:?}")
 }

@@ -7,7 +7,7 @@ use berth_engine::{
     supervision::{Checkup, CommandLine, Health},
 };
 use rustix::process::Signal;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::{
@@ -28,8 +28,11 @@ const CRASH_LOOP: u32 = 3;
 /// A run that lasts this long was not part of a crash loop.
 const STEADY: Duration = Duration::from_mins(1);
 
-/// How long every pod may wait for an extender, such as while that restarts.
-const EXTENDER_PATIENCE: Duration = Duration::from_secs(30);
+/// For this long after the API server was out of reach, a failure may be its doing.
+const AFTERMATH: Duration = Duration::from_secs(5);
+
+/// How long every pod may wait before a configuration that has worked is given up.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Runner {
     pub(super) command: CommandLine,
@@ -48,8 +51,10 @@ struct Run {
     next_step: Instant,
     backoff: Backoff,
     crashes: u32,
-    /// Whether the API server has been out of reach since the child started.
-    was_cut_off: bool,
+    /// When the API server was last out of reach.
+    cut_off: Option<Instant>,
+    /// Since when it has been running and ill, with the API server there.
+    stalled: Option<Instant>,
     silence: Option<(probes::Silence, Instant)>,
 }
 
@@ -57,10 +62,8 @@ struct Run {
 pub(super) enum Setback {
     /// It does not start well.
     Failed(String),
-    /// It did not start well, but nor would any other have.
-    CutOff(String),
-    /// kube-scheduler keeps exiting.
-    CrashLoop(String),
+    /// It has worked, or the fault may not be its own. Trying it again costs a restart.
+    Doubtful(String),
     /// No pod can be placed, perhaps not even the extender's own.
     DeadExtender(String),
 }
@@ -133,7 +136,8 @@ impl Runner {
             next_step: Instant::now(),
             backoff: Backoff::up_to(Duration::from_secs(10)),
             crashes: 0,
-            was_cut_off: false,
+            cut_off: None,
+            stalled: None,
             silence: None,
         });
         self.launch();
@@ -145,29 +149,36 @@ impl Runner {
         };
         let Some(run) = &mut self.run else { return };
         info!(configuration = run.configuration.hash(), "starting kube-scheduler");
-        (run.checkup, run.was_cut_off) = (Checkup::default(), false);
+        (run.checkup, run.stalled) = (Checkup::default(), None);
         match Child::start(&self.command.to_run(&file), &input, &self.signals) {
             Ok(child) => run.child = Some(child),
             Err(error) => run.fell(format!("cannot start kube-scheduler: {error}")),
         }
     }
 
-    /// Waits until the run that has just begun is seen to work, or not to.
-    pub(super) async fn prove(&mut self, link: &mut Link) -> Result<(), Setback> {
-        loop {
-            self.tend(link).await?;
-            let Some(run) = &self.run else { return Ok(()) };
-            match &run.health {
-                Health::Well => return Ok(()),
-                Health::Starting => sleep(SOON).await,
-                Health::Ill(why) if run.was_cut_off => return Err(Setback::CutOff(why.clone())),
-                Health::Ill(why) => {
-                    let said = run.child.as_ref().and_then(Child::last_error);
-                    return Err(Setback::Failed(
-                        said.map_or_else(|| why.clone(), |it| format!("{why}; it last said: {it}")),
-                    ));
-                }
-            }
+    /// Says whether the run that has just begun works, once that is known.
+    pub(super) async fn verdict(&mut self, link: &mut Link) -> Option<Result<(), Setback>> {
+        if let Err(setback) = self.tend(link).await {
+            return Some(Err(setback));
+        }
+        let run = self.run.as_ref()?;
+        let why = match &run.health {
+            Health::Starting => return None,
+            Health::Well => return Some(Ok(())),
+            Health::Ill(why) => run.explain(why),
+        };
+        Some(Err(if run.was_cut_off() { Setback::Doubtful(why) } else { Setback::Failed(why) }))
+    }
+
+    /// Finds a silent extender. The command's own file may name files that only kube-scheduler reads.
+    pub(super) async fn silence(
+        command: &CommandLine,
+        configuration: &Configuration,
+    ) -> Option<probes::Silence> {
+        if *configuration == command.defaults {
+            None
+        } else {
+            probes::extenders(configuration).await
         }
     }
 
@@ -181,12 +192,12 @@ impl Runner {
                 run.crashes = 0;
                 run.backoff.reset();
             }
-            run.crashes += u32::from(exit.is_own_fault && !run.was_cut_off);
+            run.crashes += u32::from(exit.is_own_fault && !run.was_cut_off());
             run.fell(exit.message.clone());
             return if run.crashes < CRASH_LOOP {
                 Ok(())
             } else {
-                Err(Setback::CrashLoop(exit.message))
+                Err(Setback::Doubtful(exit.message))
             };
         }
         if Instant::now() < run.next_step {
@@ -206,19 +217,27 @@ impl Runner {
         let (readiness, (lease, was_reached), silence) = tokio::join!(
             ready,
             link.lease(&self.command.lease),
-            probes::extenders(&run.configuration)
+            Self::silence(&self.command, &run.configuration)
         );
-        run.was_cut_off |= !was_reached;
+        run.cut_off = (!was_reached).then(Instant::now).or(run.cut_off);
         run.checkup.observe(started.elapsed(), readiness, lease);
         let health = run.checkup.health(started.elapsed(), self.ready_timeout, &self.command.lease);
         run.next_step =
             Instant::now() + if health == Health::Starting { SOON } else { CHECKUP_EVERY };
+        let is_stalled = matches!(health, Health::Ill(_)) && !run.was_cut_off();
+        run.stalled = is_stalled.then(|| run.stalled.unwrap_or_else(Instant::now));
         run.note(health);
+        // A standby is judged by another's renewals, so it is only now that it shows it cannot lead.
+        if let (Health::Ill(why), Some(since)) = (&run.health, run.stalled)
+            && since.elapsed() > PATIENCE
+        {
+            return Err(Setback::Doubtful(run.explain(why)));
+        }
 
         let since = run.silence.as_ref().map_or_else(Instant::now, |(_, since)| *since);
         run.silence = silence.map(|it| (it, since));
         match &run.silence {
-            Some((it, _)) if it.stops_every_pod && since.elapsed() > EXTENDER_PATIENCE => {
+            Some((it, _)) if it.stops_every_pod && since.elapsed() > PATIENCE => {
                 Err(Setback::DeadExtender(it.message.clone()))
             }
             _ => Ok(()),
@@ -227,6 +246,15 @@ impl Runner {
 }
 
 impl Run {
+    fn was_cut_off(&self) -> bool {
+        self.cut_off.is_some_and(|at| at.elapsed() < AFTERMATH)
+    }
+
+    fn explain(&self, why: &str) -> String {
+        let said = self.child.as_ref().and_then(Child::last_error);
+        said.map_or_else(|| why.to_owned(), |it| format!("{why}; it last said: {it}"))
+    }
+
     fn fell(&mut self, why: String) {
         let pause = self.backoff.next_pause();
         warn!("{why}; starting it again in {pause:?}");

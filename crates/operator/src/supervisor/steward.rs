@@ -2,10 +2,13 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use berth_api::scheduler::{Instance, Step};
+use berth_api::{
+    names::DEFAULT_SCHEDULER,
+    scheduler::{Instance, Step},
+};
 use berth_engine::{
     configuration::{Configuration, Release},
-    supervision::{CommandLine, Memory, Turn, stagger, turn},
+    supervision::{CommandLine, Failed, Memory, Turn, is_proven, stagger, turn},
 };
 use rustix::process::Signal;
 use tokio::time::{Instant, sleep};
@@ -15,10 +18,10 @@ use super::{
     Settings,
     child::Signals,
     link::{Failure, Link, Policy},
-    probes,
     runner::{Runner, SOON, Setback},
     state::StateFolder,
 };
+use crate::backoff::Backoff;
 
 const POLL: Duration = Duration::from_secs(1);
 
@@ -26,8 +29,10 @@ const POLL: Duration = Duration::from_secs(1);
 const RETRY_EXTENDER: Duration = Duration::from_secs(3);
 const RETRY_CHECK: Duration = Duration::from_mins(1);
 /// The same, where the test costs a restart.
-const RETRY_CUT_OFF: Duration = Duration::from_secs(30);
-const RETRY_CRASH_LOOP: Duration = Duration::from_mins(10);
+const RETRY_RESTART: Backoff = Backoff::between(Duration::from_secs(30), Duration::from_mins(30));
+
+/// A try that has taken longer than this gives way to a newer edit, which may be the correction.
+const GIVE_WAY: Duration = Duration::from_secs(5);
 
 /// What the API server last said of the policy.
 enum Wish {
@@ -48,7 +53,12 @@ pub(super) struct Steward {
     quiet_since: Instant,
     /// Whether the edit that `me` answers has passed the checks that need no restart.
     is_vetted: bool,
-    retry_at: Instant,
+    /// When to try that edit next, if ever.
+    retry_at: Option<Instant>,
+    /// When to return to the last good configuration, after leaving it.
+    restore_at: Instant,
+    backoff: Backoff,
+    is_default: bool,
     /// The last failures to read and to write, each of which is logged once.
     troubles: [Option<Failure>; 2],
 }
@@ -70,7 +80,10 @@ impl Steward {
             instances: Vec::new(),
             quiet_since: Instant::now(),
             is_vetted: false,
-            retry_at: Instant::now(),
+            retry_at: None,
+            restore_at: Instant::now(),
+            backoff: RETRY_RESTART,
+            is_default: settings.policy == DEFAULT_SCHEDULER,
             troubles: [None, None],
         }
     }
@@ -82,6 +95,7 @@ impl Steward {
             if self.runner.active().is_none() {
                 self.go_back().await;
             }
+            self.restore().await;
             if let Err(setback) = self.runner.tend(&mut self.link).await {
                 self.retreat(setback).await;
             }
@@ -122,7 +136,12 @@ impl Steward {
     /// Takes the next step towards the configuration that is wanted.
     async fn follow(&mut self) {
         let (edit, wanted) = match &self.wish {
-            Wish::Unknown | Wish::Present(Policy { edit: Err(_), .. }) => return,
+            Wish::Unknown | Wish::Present(Policy { edit: Err(Failure::Unreachable(_)), .. }) => {
+                return;
+            }
+            Wish::Present(Policy { edit: Err(failure), .. }) => ("", Err(failure.to_string())),
+            // A further scheduler is about to be stopped, and must not place its last pods another way.
+            Wish::Absent if !self.is_default => return,
             Wish::Absent => ("none", Ok(self.runner.command.defaults.clone())),
             Wish::Present(Policy { edit: Ok(edit), .. }) => {
                 let outcome = edit.outcome.as_ref();
@@ -134,9 +153,14 @@ impl Steward {
         };
         if self.me.observed_hash != edit {
             edit.clone_into(&mut self.me.observed_hash);
-            (self.quiet_since, self.retry_at, self.is_vetted) =
-                (Instant::now(), Instant::now(), false);
-            self.reach(Step::Waiting, String::new());
+            (self.quiet_since, self.is_vetted, self.backoff) =
+                (Instant::now(), false, RETRY_RESTART);
+            let failed = self.memory.failed.clone().filter(|it| it.edit == edit);
+            self.retry_at = failed.is_none().then(Instant::now);
+            match failed {
+                Some(Failed { error, .. }) => self.reach(Step::RolledBack, error),
+                None => self.reach(Step::Waiting, String::new()),
+            }
         }
         let wanted = match wanted {
             Ok(wanted) => wanted,
@@ -146,29 +170,69 @@ impl Steward {
             return self.accept(&wanted);
         }
         // At a cold start its extenders may still be starting too, so it is not tried as a new one.
-        let is_proven = self.runner.active().is_none() && self.memory.latest() == Some(&wanted);
-        if is_proven || self.me.step == Step::RolledBack || Instant::now() < self.retry_at {
+        let has_worked = self.runner.active().is_none() && self.memory.latest() == Some(&wanted);
+        if has_worked || self.retry_at.is_none_or(|at| Instant::now() < at) {
             return;
         }
         if !self.is_vetted {
             if let Err((why, pause)) = self.vet(&wanted).await {
-                self.retry_at = Instant::now() + pause;
+                self.retry_at = Some(Instant::now() + pause);
                 return self.reach(Step::Refused, why);
             }
             self.is_vetted = true;
         }
         if self.take_turn().await {
-            self.runner.switch(wanted.clone()).await;
-            match self.runner.prove(&mut self.link).await {
-                Ok(()) => self.accept(&wanted),
-                Err(setback) => self.retreat(setback).await,
+            self.attempt(wanted).await;
+        }
+    }
+
+    /// Runs a configuration until it is seen to work, or not to.
+    async fn attempt(&mut self, wanted: Configuration) {
+        self.runner.switch(wanted.clone()).await;
+        let started = Instant::now();
+        loop {
+            match self.runner.verdict(&mut self.link).await {
+                Some(Ok(())) => return self.accept(&wanted),
+                Some(Err(setback)) => return self.retreat(setback).await,
+                None => sleep(SOON).await,
+            }
+            if started.elapsed() > GIVE_WAY {
+                sleep(POLL).await;
+                self.look().await;
+                let is_outdated = match &self.wish {
+                    Wish::Present(Policy { edit: Ok(edit), .. }) => {
+                        edit.hash != self.me.observed_hash
+                    }
+                    Wish::Absent => wanted != self.runner.command.defaults,
+                    _ => false,
+                };
+                if is_outdated {
+                    return self.go_back().await;
+                }
+            }
+        }
+    }
+
+    /// While the policy is refused, returns to the last good configuration once that works again.
+    async fn restore(&mut self) {
+        let is_refused = matches!(self.me.step, Step::Refused | Step::RolledBack);
+        let Some(good) =
+            self.memory.latest().filter(|it| is_refused && self.runner.active() != Some(it))
+        else {
+            return;
+        };
+        let is_wanted = matches!(&self.wish, Wish::Present(Policy { edit: Ok(edit), .. }) if edit.outcome.as_ref().is_ok_and(|it| it.configuration == *good));
+        if !is_wanted && Instant::now() >= self.restore_at {
+            match self.vet(good).await {
+                Ok(()) => self.runner.switch(good.clone()).await,
+                Err((_, pause)) => self.restore_at = Instant::now() + pause,
             }
         }
     }
 
     /// The checks that need no restart. A failure says when to try again.
     async fn vet(&self, configuration: &Configuration) -> Result<(), (String, Duration)> {
-        if let Some(silence) = probes::extenders(configuration).await {
+        if let Some(silence) = Runner::silence(&self.runner.command, configuration).await {
             return Err((silence.message, RETRY_EXTENDER));
         }
         self.runner.check(configuration).await.map_err(|why| (why, RETRY_CHECK))
@@ -182,6 +246,7 @@ impl Steward {
         let Wish::Present(policy) = &self.wish else { return by_the_clock };
         match turn(&self.me, &policy.instances, quiet) {
             Turn::Spared(other) => {
+                self.retry_at = None;
                 self.reach(Step::Refused, format!("not tried, since it failed on {}", other.name));
                 return false;
             }
@@ -210,11 +275,15 @@ impl Steward {
             Wish::Absent => Memory::default(),
             _ => self.memory.with(configuration),
         };
+        self.remember(memory);
+        self.reach(Step::Applied, String::new());
+    }
+
+    fn remember(&mut self, memory: Memory) {
         if memory != self.memory {
             self.runner.state.store(&memory);
             self.memory = memory;
         }
-        self.reach(Step::Applied, String::new());
     }
 
     /// Gives up the active configuration, unless there is nothing else.
@@ -223,16 +292,22 @@ impl Steward {
         if is_last && self.me.step != Step::Trying {
             return;
         }
-        let (step, why, pause) = match setback {
-            Setback::Failed(why) => (Step::RolledBack, why, Duration::ZERO),
-            Setback::CutOff(why) => (Step::Refused, why, RETRY_CUT_OFF),
-            Setback::CrashLoop(why) => (Step::Refused, why, RETRY_CRASH_LOOP),
-            Setback::DeadExtender(why) => (Step::Refused, why, RETRY_EXTENDER),
+        let (why, pause) = match setback {
+            Setback::Failed(why) if !is_proven(&self.me, &self.instances) => (why, None),
+            Setback::Failed(why) | Setback::Doubtful(why) => (why, Some(self.backoff.next_pause())),
+            Setback::DeadExtender(why) => (why, Some(RETRY_EXTENDER)),
         };
+        self.restore_at = Instant::now() + pause.unwrap_or_default();
         // What failed may be only what was kept after an earlier refusal, which is the news.
         if matches!(self.me.step, Step::Trying | Step::Applied) {
-            (self.retry_at, self.is_vetted) = (Instant::now() + pause, false);
-            self.reach(step, why);
+            (self.retry_at, self.is_vetted) = (pause.map(|it| Instant::now() + it), false);
+            if pause.is_none() {
+                let mut memory = self.memory.clone();
+                memory.failed =
+                    Some(Failed { edit: self.me.observed_hash.clone(), error: why.clone() });
+                self.remember(memory);
+            }
+            self.reach(if pause.is_none() { Step::RolledBack } else { Step::Refused }, why);
         } else {
             warn!("{why}");
         }
@@ -278,13 +353,9 @@ impl Steward {
     }
 
     fn refresh(&mut self) {
-        let unread = match &self.troubles[0] {
-            Some(Failure::Refused(error)) => Some(error.to_string()),
-            _ => None,
-        };
         self.me.active_hash = self.runner.active().map(Configuration::hash).unwrap_or_default();
         (self.me.ready, self.me.leader) = (self.runner.is_ready(), self.runner.leads());
-        self.me.fault = self.runner.fault().map(str::to_owned).or(unread).unwrap_or_default();
+        self.me.fault = self.runner.fault().unwrap_or_default().to_owned();
     }
 
     async fn report(&mut self) {

@@ -26,6 +26,9 @@ pub(super) struct Hosts {
 pub(super) struct Rollout {
     /// Its UID and generation, which change with any write to its spec.
     pub(super) revision: Revision,
+    pub(super) replicas: Option<i32>,
+    /// That of its scheduler.
+    pub(super) image: Option<String>,
     /// Why its pods cannot be created.
     failure: Option<String>,
 }
@@ -114,7 +117,9 @@ fn rollout(mut deployment: Deployment) -> Rollout {
     let mut conditions =
         deployment.status.take().and_then(|it| it.conditions).into_iter().flatten();
     let failure = conditions.find(|it| it.type_ == "ReplicaFailure").and_then(|it| it.message);
-    Rollout { revision: revision(&deployment), failure }
+    let spec = deployment.spec.take().unwrap_or_default();
+    let image = spec.template.spec.and_then(|it| it.containers.into_iter().next()?.image);
+    Rollout { revision: revision(&deployment), replicas: spec.replicas, image, failure }
 }
 
 fn host(mut pod: Pod) -> Host {

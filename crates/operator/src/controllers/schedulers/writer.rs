@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, time::Instant};
 
 use berth_api::names::SCHEDULER_PREFIX;
 use berth_cluster::{ApiError, Attempt, write};
-use berth_engine::hosting::{deployment, rbac};
+use berth_engine::{
+    hosting::{deployment, rbac},
+    status::scheduler::runs_on_memory,
+};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Namespace};
 use kube::{
     Api, Client, Resource,
@@ -13,7 +16,7 @@ use kube::{
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
-use super::hosts::{Hosts, Revision, revision};
+use super::hosts::{Hosts, Revision, Rollout, revision};
 use crate::{
     backoff::Repeats, controllers::report::RETRY, metrics::Write, policy::SchedulerEntry,
     run::Shared,
@@ -46,7 +49,21 @@ impl Writer {
         version: &str,
     ) -> Result<(), String> {
         let (name, config) = (&entry.name, &shared.config);
-        let stored = hosts.deployment(name).map(|it| it.revision);
+        let stored = hosts.deployment(name);
+        // New pods would not have the last good configuration, so an upgrade waits for a correction.
+        // Another scheduler image may be the correction.
+        let is_as_asked = |it: &Rollout| {
+            it.replicas == Some(entry.read.0.replicas())
+                && config
+                    .schedulers
+                    .scheduler_image
+                    .as_ref()
+                    .is_none_or(|image| it.image.as_ref() == Some(image))
+        };
+        if runs_on_memory(&entry.status) && stored.as_ref().is_some_and(is_as_asked) {
+            return Ok(());
+        }
+        let stored = stored.map(|it| it.revision);
         if shared.is_paused() {
             return stored.map(drop).ok_or_else(|| {
                 "Its Deployment is not created, since ClusterPlacement has paused: true.".to_owned()
