@@ -39,6 +39,10 @@ const KEPT_LINES: usize = 100;
 pub fn tether(words: &[String]) -> io::Error {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_parent_process_death_signal(Some(Signal::TERM));
+    // With no reader left on its log, its next line would kill it before it gave the lease up.
+    // Unlike the file, a duplicate stays open across `exec`.
+    #[cfg(target_os = "linux")]
+    let _reader = std::fs::File::open("/proc/self/fd/2").map(rustix::io::dup);
     match words {
         [program, args @ ..] => std::process::Command::new(program).args(args).exec(),
         [] => io::ErrorKind::InvalidInput.into(),
