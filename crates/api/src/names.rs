@@ -12,6 +12,9 @@ pub const APPLIED_ANNOTATION: &str = "berth.dev/applied";
 /// Annotation on a dry-run pod that asks the webhook to identify itself.
 pub const PROBE_ANNOTATION: &str = "berth.dev/probe";
 
+/// Names the rules that `berth lint` does not apply to an object, with commas between them.
+pub const LINT_ALLOW_ANNOTATION: &str = "berth.dev/lint-allow";
+
 /// Precedes the replica's name in the webhook's answer to a probe.
 pub const PROBE_ANSWER: &str = "probe answered by ";
 

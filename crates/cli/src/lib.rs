@@ -2,10 +2,12 @@
 
 mod audit;
 mod cleanup;
+mod convert;
 mod crds;
 mod doctor;
 mod evict;
 mod explain;
+mod lint;
 mod logging;
 mod operator;
 mod output;
@@ -42,6 +44,8 @@ enum Command {
     Evict(evict::Evict),
     Snapshot(snapshot::Snapshot),
     Render(render::Render),
+    Lint(lint::Lint),
+    Convert(convert::Convert),
     /// Print the definitions of Berth's resources
     #[command(after_help = "Example:\n  berth crds | kubectl apply --server-side -f -")]
     Crds,
@@ -122,6 +126,8 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
         Command::Evict(evict) => block_on(evict.run()),
         Command::Snapshot(snapshot) => block_on(snapshot.run()),
         Command::Render(render) => render.run(),
+        Command::Lint(lint) => block_on(lint.run()),
+        Command::Convert(convert) => block_on(convert.run()),
         Command::Crds => crds::run(),
         Command::Doctor(doctor) => block_on(doctor.run()),
         Command::Cleanup(cleanup) => block_on(cleanup.run()),
@@ -153,4 +159,9 @@ fn namespace_name(name: &str) -> Result<String, &'static str> {
     } else {
         Err("must be up to 63 lower-case letters, digits and '-'")
     }
+}
+
+/// Looks up a variable that a `stack.yml` uses.
+fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
 }

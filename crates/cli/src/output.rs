@@ -6,6 +6,7 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
+use berth_engine::shell::{is_active, printable};
 use serde::Serialize;
 
 use crate::Failure;
@@ -27,7 +28,7 @@ pub(crate) fn emit(data: &str) -> Result<(), Failure> {
 }
 
 pub(crate) fn emit_json(value: &impl Serialize) -> Result<(), Failure> {
-    emit(&(serde_json::to_string_pretty(value)? + "\n"))
+    emit(&printable(&(serde_json::to_string_pretty(value)? + "\n")))
 }
 
 /// Writes a report as JSON, led by the `apiVersion` that its keys belong to.
@@ -69,6 +70,14 @@ pub(crate) fn not_checked(message: impl Display) {
     remark(ASIDE, "not checked", message);
 }
 
+pub(crate) fn lost(message: impl Display) {
+    remark(DOUBTFUL, "lost", message);
+}
+
+pub(crate) fn note(message: impl Display) {
+    remark(ASIDE, "note", message);
+}
+
 fn remark(style: Style, label: &str, message: impl Display) {
     let style = style.bold();
     // There is nowhere left to report a failure to write to standard error.
@@ -79,7 +88,7 @@ fn remark(style: Style, label: &str, message: impl Display) {
 pub(crate) fn inert(text: impl Display) -> String {
     let mut safe = String::new();
     for c in text.to_string().chars() {
-        if c.is_control() { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if is_active(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
     }
     safe
 }

@@ -109,6 +109,10 @@ impl Page {
         }
     }
 
+    pub(crate) fn into_text(self) -> String {
+        self.0
+    }
+
     pub(crate) fn show(self) -> Result<(), Failure> {
         output::show(&self.0)
     }

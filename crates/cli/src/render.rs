@@ -48,7 +48,7 @@ pub(crate) struct Render {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
+pub(crate) enum Format {
     #[default]
     Yaml,
     Json,
@@ -92,9 +92,20 @@ impl Render {
     fn yaml(&self, rendered: &Rendered) -> Result<String, Failure> {
         let mut documents = Vec::new();
         for document in &rendered.documents {
-            if document.objects.iter().all(|object| object.changed.is_none() && self.keeps(object))
+            let text = document.source.text();
+            // kubectl reads a stream that begins with JSON as nothing but JSON.
+            let is_json = text.trim_start().starts_with('{');
+            if !is_json
+                && document
+                    .objects
+                    .iter()
+                    .all(|object| object.changed.is_none() && self.keeps(object))
             {
-                documents.push(document.source.text().to_owned());
+                documents.push(if text.ends_with('\n') {
+                    text.to_owned()
+                } else {
+                    format!("{text}\n")
+                });
                 continue;
             }
             for object in document.objects.iter().filter(|object| self.keeps(object)) {

@@ -3,7 +3,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use berth_cluster::survey::{self, Query, Sink};
-use berth_engine::snapshot::{Coverage, Kind, Loader};
+use berth_engine::{
+    configuration::Release,
+    snapshot::{Coverage, Kind, Loader},
+};
 use clap::Args;
 use indicatif::ProgressBar;
 use kube::Client;
@@ -42,6 +45,13 @@ pub(crate) struct Source {
 }
 
 impl SourceArgs {
+    /// Whether any flag names a cluster or a snapshot.
+    pub(crate) fn is_given(&self) -> bool {
+        self.snapshot.is_some()
+            || self.cluster.kubeconfig.is_some()
+            || self.cluster.context.is_some()
+    }
+
     pub(crate) async fn open(&self, namespace: Option<&str>) -> Result<Source, Failure> {
         let Some(path) = &self.snapshot else {
             return Ok(Source::live(self.cluster.client().await?, namespace));
@@ -68,6 +78,11 @@ impl Source {
     pub(crate) fn live(client: Client, namespace: Option<&str>) -> Self {
         let home = namespace.unwrap_or(client.default_namespace()).to_owned();
         Self { loader: Loader::default(), client: Some(client), home }
+    }
+
+    /// The cluster's version. A snapshot does not record it.
+    pub(crate) async fn release(&self) -> Option<Release> {
+        self.client.as_ref()?.apiserver_version().await.ok()?.git_version.parse().ok()
     }
 
     /// Reads more from the cluster. Files have been read in full already.

@@ -20,6 +20,11 @@ pub enum Step {
 }
 
 impl FieldPath {
+    /// The path through these members.
+    pub fn of(keys: &[&str]) -> Self {
+        keys.iter().map(|&key| Step::Key(key.to_owned())).collect()
+    }
+
     /// The path to a member of the object at this path.
     #[must_use]
     pub fn key(&self, key: &str) -> Self {
@@ -36,6 +41,14 @@ impl FieldPath {
     #[must_use]
     pub fn join(&self, rest: &Self) -> Self {
         self.steps().iter().chain(rest.steps()).cloned().collect()
+    }
+
+    /// The value at this path within `root`. A missing one is null.
+    pub fn find<'a>(&self, root: &'a Value) -> &'a Value {
+        self.0.iter().fold(root, |value, step| match step {
+            Step::Key(key) => &value[key],
+            Step::Index(index) => &value[index],
+        })
     }
 
     /// The steps, outermost first.

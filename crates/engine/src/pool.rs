@@ -16,7 +16,7 @@ use crate::{
     field_path::decode,
     merge::Binding,
     node::{Mark, Owner},
-    selector::Selector,
+    selector::{Labels, Selector},
     spec::{
         self, Problems,
         check::{Field, keys_of, label_selector, labels},
@@ -122,7 +122,24 @@ impl Rules {
         })
     }
 
-    pub(crate) fn taints(&self) -> impl Iterator<Item = &Mark> {
+    /// The nodes that belong to the pool.
+    pub fn selector(&self) -> &Selector {
+        &self.selector
+    }
+
+    /// Whether only some namespaces may use the pool.
+    pub fn is_restricted(&self) -> bool {
+        self.access.is_some()
+    }
+
+    /// The labels that it gives its nodes.
+    pub fn labels(&self) -> Labels {
+        let labels = self.marks.iter().filter(|mark| mark.effect.is_none());
+        labels.map(|it| (it.key.clone(), it.value.clone())).collect()
+    }
+
+    /// The taints that it gives them.
+    pub fn taints(&self) -> impl Iterator<Item = &Mark> {
         self.marks.iter().filter(|mark| mark.effect.is_some())
     }
 

@@ -1,9 +1,11 @@
 //! Commands and YAML that people can paste.
 
+use std::{borrow::Cow, fmt::Write};
+
 use serde_json::Value;
 
 /// Text as one word of a shell command.
-pub(crate) fn word(text: &str) -> String {
+pub fn word(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=:,".contains(c);
     if !text.is_empty() && text.chars().all(is_plain) {
         text.to_owned()
@@ -16,7 +18,7 @@ pub(crate) fn word(text: &str) -> String {
 const INLINE: usize = 64;
 
 /// A value as YAML, with small and flat collections on one line.
-pub(crate) fn yaml(value: &Value) -> String {
+pub fn yaml(value: &Value) -> String {
     block(value).join("\n")
 }
 
@@ -46,23 +48,33 @@ fn block(value: &Value) -> Vec<String> {
     lines
 }
 
-fn inline(value: &Value) -> Option<String> {
-    let text = match value {
-        Value::String(text) => return Some(scalar(text)),
+/// A value as YAML on one line.
+pub fn flow(value: &Value) -> String {
+    match value {
+        Value::String(text) => scalar(text),
         Value::Array(items) => {
-            let flat = items.iter().map(|it| inline(it).filter(|_| !it.is_object()));
-            format!("[{}]", flat.collect::<Option<Vec<_>>>()?.join(", "))
+            format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", "))
         }
         Value::Object(members) => {
-            let member = |(key, it): (&String, &Value)| {
-                let flat = inline(it).filter(|_| !it.is_object())?;
-                Some(format!("{}: {flat}", scalar(key)))
-            };
-            format!("{{{}}}", members.iter().map(member).collect::<Option<Vec<_>>>()?.join(", "))
+            let members: Vec<_> =
+                members.iter().map(|(key, it)| format!("{}: {}", scalar(key), flow(it))).collect();
+            format!("{{{}}}", members.join(", "))
         }
-        other => return Some(other.to_string()),
-    };
-    (text.len() <= INLINE).then_some(text)
+        other => other.to_string(),
+    }
+}
+
+fn inline(value: &Value) -> Option<String> {
+    fn is_flat(value: &Value) -> bool {
+        !value.is_object() && value.as_array().is_none_or(|items| items.iter().all(is_flat))
+    }
+    match value {
+        Value::Array(items) => items.iter().all(is_flat),
+        Value::Object(members) => members.values().all(is_flat),
+        other => return Some(flow(other)),
+    }
+    .then(|| flow(value))
+    .filter(|text| text.len() <= INLINE)
 }
 
 /// A string, in quotes unless YAML is sure to read it as one.
@@ -71,5 +83,29 @@ fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
         && !words.contains(&text.to_lowercase().as_str());
-    if is_plain { text.to_owned() } else { Value::from(text).to_string() }
+    if is_plain { text.to_owned() } else { printable(&Value::from(text).to_string()).into_owned() }
+}
+
+/// Whether a terminal would act on a character, or let it reorder the text around it.
+pub fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// The same JSON, with escapes for the active characters that JSON allows in a string.
+pub fn printable(json: &str) -> Cow<'_, str> {
+    let needs_escape = |c: char| c > '~' && is_active(c);
+    if !json.contains(needs_escape) {
+        return json.into();
+    }
+    let mut safe = String::new();
+    for c in json.chars() {
+        // Writing to a string cannot fail.
+        let _ = if needs_escape(c) {
+            write!(safe, "\\u{:04x}", u32::from(c))
+        } else {
+            safe.write_char(c)
+        };
+    }
+    safe.into()
 }

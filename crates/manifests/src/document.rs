@@ -1,25 +1,48 @@
 //! YAML and JSON documents, and the Kubernetes objects in them.
 
-use berth_engine::field_path::{FieldPath, Problem, Step, decode};
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use berth_engine::{
+    field_path::{FieldPath, Problem, decode},
+    shell,
+};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Diagnostic, position};
+use crate::{
+    Diagnostic,
+    reader::{
+        self, Allowance, Part, files,
+        outline::{Place, Root},
+        yaml,
+    },
+};
+
+/// A file's name and text.
+#[derive(Debug)]
+struct File {
+    name: String,
+    text: String,
+    /// Where each line begins.
+    lines: OnceLock<Vec<usize>>,
+}
 
 /// One document of a file, with its text.
 #[derive(Clone, Debug)]
 pub struct Document {
-    file: String,
-    /// How many lines of the file come before `text`.
-    offset: usize,
-    text: String,
+    file: Arc<File>,
+    part: Part,
     value: Value,
+    outline: OnceLock<Root>,
 }
 
 /// A Kubernetes object: a whole document, or an item of a list.
 #[derive(Clone, Debug)]
 pub struct Object<'a> {
-    document: &'a Document,
+    pub(crate) document: &'a Document,
     /// Where the object is in its document.
     pub path: FieldPath,
     /// Its `apiVersion`, which an item may take from its list.
@@ -30,141 +53,125 @@ pub struct Object<'a> {
     pub value: &'a Value,
 }
 
-/// Splits a file's text into documents and parses each. Empty ones are dropped.
-pub fn parse(file: &str, text: &str) -> Result<Vec<Document>, Vec<Diagnostic>> {
-    let mut documents = Vec::new();
-    let mut errors = Vec::new();
-    for (offset, text) in split_json(text).unwrap_or_else(|| split_yaml(text)) {
-        match parse_one(file, offset, text) {
-            Ok(document) if document.value.is_null() => {}
-            Ok(document) => documents.push(document),
-            Err(error) => errors.push(error),
+/// Documents of any sort, and why others could not be read.
+#[derive(Debug, Default)]
+pub struct Documents {
+    /// Those that are not empty, in order.
+    pub read: Vec<Document>,
+    /// One for each of the others.
+    pub errors: Vec<Diagnostic>,
+}
+
+impl Documents {
+    /// Reads files, folders of `.yaml`, `.yml` and `.json` files, and `-` for standard input.
+    ///
+    /// Goes on past a bad file, so that every error is reported at once.
+    pub fn read(paths: &[PathBuf]) -> Self {
+        let mut all = Self::default();
+        for path in paths {
+            let found = files::expand(path)
+                .map_err(|error| files::unreadable(&path.display().to_string(), &error));
+            for file in found.map_err(|error| all.errors.push(error)).unwrap_or_default() {
+                let text =
+                    files::open(&file).and_then(|it| match files::read_text(it.reader, it.size) {
+                        Ok(text) => Ok((it.name, text)),
+                        Err(error) => Err(files::unreadable(&it.name, &error)),
+                    });
+                match text {
+                    Ok((name, text)) => all.add(name, text),
+                    Err(error) => all.errors.push(error),
+                }
+            }
+        }
+        all
+    }
+
+    /// Parses the text of one file.
+    pub fn parse(file: &str, text: &str) -> Self {
+        let mut all = Self::default();
+        all.add(file.to_owned(), files::plain(text.to_owned()));
+        all
+    }
+
+    fn add(&mut self, name: String, text: String) {
+        let (mut allowance, parts) = (Allowance::for_file(&text), reader::documents(&text));
+        let file = Arc::new(File { name, text, lines: OnceLock::new() });
+        for part in parts {
+            match reader::value(&file.text[part.bytes.clone()], &mut allowance) {
+                Ok(Value::Null) => {}
+                Ok(value) => {
+                    let document =
+                        Document { file: file.clone(), part, value, outline: OnceLock::new() };
+                    match document.unrendered() {
+                        Some(error) => self.errors.push(error),
+                        None => self.read.push(document),
+                    }
+                }
+                Err(fault) => self.errors.push(Diagnostic {
+                    file: file.name.clone(),
+                    line: Some(part.offset + fault.line),
+                    message: fault.message,
+                }),
+            }
         }
     }
-    if errors.is_empty() { Ok(documents) } else { Err(errors) }
+
+    /// The documents, if all were read and all hold Kubernetes objects.
+    pub fn manifests(mut self) -> Result<Vec<Document>, Vec<Diagnostic>> {
+        for document in &self.read {
+            let nameless = document.objects().into_iter().find(|it| !it.is_typed());
+            self.errors.extend(nameless.map(|it| {
+                document.say(&it.path, "not a Kubernetes object: it needs apiVersion and kind")
+            }));
+        }
+        self.errors.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+        if self.errors.is_empty() { Ok(self.read) } else { Err(self.errors) }
+    }
 }
 
-/// Cuts between JSON objects that follow one another, as jq prints them, if the text is only that.
-fn split_json(text: &str) -> Option<Vec<(usize, String)>> {
-    let (mut parts, mut lines) = (Vec::new(), 0);
-    let mut rest = Some(text).filter(|text| text.trim_start().starts_with('{'))?;
-    while !rest.trim().is_empty() {
-        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-        values.next()?.ok()?;
-        let (part, after) = rest.split_at_checked(values.byte_offset())?;
-        let object = part.trim_start();
-        lines += part.matches('\n').count();
-        parts.push((lines - object.matches('\n').count(), object.replace('\r', "") + "\n"));
-        rest = after;
-    }
-    Some(parts)
-}
-
-/// Cuts at `---` lines, as kubectl does, giving each part with the number of lines before it.
-fn split_yaml(text: &str) -> Vec<(usize, String)> {
-    let mut parts = Vec::new();
-    let mut part = (0, String::new());
-    for (index, line) in text.lines().enumerate() {
-        let marker = line
-            .strip_prefix("---")
-            .filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t']));
-        let content = match marker.map(str::trim) {
-            Some("") => {
-                parts.push(std::mem::replace(&mut part, (index + 1, String::new())));
-                continue;
-            }
-            Some(rest) => {
-                parts.push(std::mem::replace(&mut part, (index, String::new())));
-                rest
-            }
-            None => line,
-        };
-        part.1.push_str(content);
-        part.1.push('\n');
-    }
-    parts.push(part);
-    parts
-}
-
-pub(crate) fn options() -> serde_saphyr::Options {
-    // Kubernetes reads 0644 as octal.
-    let mut options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
-    // A dump of a cluster is one large document. The limits on aliases stay, so that a small file
-    // still cannot grow into a large one.
-    if let Some(budget) = &mut options.budget {
-        (budget.max_events, budget.max_nodes) = (usize::MAX, usize::MAX);
-        budget.max_total_scalar_bytes = 512 << 20;
-    }
-    options
+/// Reads manifests, as [`Documents::read`] does.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Vec<Diagnostic>> {
+    Documents::read(paths).manifests()
 }
 
 /// Parses text that holds one YAML or JSON value, which need not be a Kubernetes object.
 pub fn parse_value(text: &str) -> Result<Value, String> {
-    let text = text.trim_start_matches('\u{feff}');
-    let mut values = Vec::new();
-    for (offset, text) in split_json(text).unwrap_or_else(|| split_yaml(text)) {
-        let value =
-            value_of(&text).map_err(|(line, why)| format!("line {}: {why}", offset + line))?;
-        values.extend(Some(value).filter(|it| !it.is_null()));
-    }
-    match <[Value; 1]>::try_from(values) {
-        Ok([value]) => Ok(value),
-        Err(all) if all.is_empty() => Err("it is empty".to_owned()),
-        Err(all) => Err(format!("it holds {} documents; keep one", all.len())),
-    }
+    Documents::parse("", text).only().map(|it| it.value)
 }
 
-/// A failure gives its line.
-fn value_of(text: &str) -> Result<Value, (usize, String)> {
-    // JSON allows characters in a string that YAML does not, so it gets its own parser first.
-    let parsed = serde_json::from_str(text)
-        .or_else(|_| serde_saphyr::from_str_with_options(text, options()));
-    parsed.map_err(|error| {
-        let line = error.location().and_then(|it| usize::try_from(it.line()).ok()).unwrap_or(1);
-        let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-        let cause = if source.contains("{{") {
-            "this looks like a template; render it first, as with helm template".to_owned()
-        } else if source.trim_start_matches(' ').starts_with('\t') {
-            "it is indented with a tab; use spaces".to_owned()
-        } else {
-            // The parser counts lines from the start of the document, not of the file.
-            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            message.split(" at line ").next().unwrap_or_default().to_owned()
-        };
-        (line, format!("not valid YAML: {cause}"))
-    })
-}
-
-fn parse_one(file: &str, offset: usize, text: String) -> Result<Document, Diagnostic> {
-    let value = value_of(&text).map_err(|(line, message)| Diagnostic {
-        file: file.to_owned(),
-        line: Some(offset + line),
-        message,
-    })?;
-    let document = Document { file: file.to_owned(), offset, text, value };
-    let nameless =
-        document.objects().into_iter().find(|it| it.kind.is_empty() || it.api_version.is_empty());
-    match nameless.filter(|_| !document.value.is_null()) {
-        Some(object) => {
-            Err(document.say(&object.path, "not a Kubernetes object: it needs apiVersion and kind"))
+impl Documents {
+    pub(crate) fn only(self) -> Result<Document, String> {
+        if let Some(Diagnostic { line, message, .. }) = self.errors.first() {
+            return Err(format!("line {}: {message}", line.unwrap_or(1)));
         }
-        None => Ok(document),
+        match <[Document; 1]>::try_from(self.read) {
+            Ok([only]) => Ok(only),
+            Err(all) if all.is_empty() => Err("it is empty".to_owned()),
+            Err(all) => Err(format!("it holds {} documents; keep one", all.len())),
+        }
     }
 }
 
 /// Writes a value as a YAML document, without a leading `---`.
 pub fn to_yaml(value: &impl Serialize) -> Result<String, serde_saphyr::SerializeError> {
     // Kubernetes' parser rejects some block scalars that are valid YAML, such as one led by a tab.
-    serde_saphyr::to_string_with_options(
+    let yaml = serde_saphyr::to_string_with_options(
         value,
         serde_saphyr::ser_options! { prefer_block_scalars: false },
-    )
+    )?;
+    // That writer leaves some characters as they are which would reorder a terminal's text.
+    let is_safe = !yaml.contains(|c| c != '\n' && shell::is_active(c));
+    Ok(if is_safe {
+        yaml
+    } else {
+        serde_json::to_value(value).map_or(yaml, |it| shell::yaml(&it) + "\n")
+    })
 }
 
 impl Document {
     /// The document as it was written, with Unix line ends.
     pub fn text(&self) -> &str {
-        &self.text
+        &self.file.text[self.part.bytes.clone()]
     }
 
     /// The document's content.
@@ -174,41 +181,79 @@ impl Document {
 
     /// The document as one object, or its items if it is a list.
     pub fn objects(&self) -> Vec<Object<'_>> {
-        let whole = self.object(FieldPath::default(), &self.value, "", "");
-        match (whole.kind.strip_suffix("List"), self.value["items"].as_array()) {
-            (Some(kind), Some(items)) => {
-                let at = whole.path.key("items");
-                let item =
-                    |(index, item)| self.object(at.index(index), item, whole.api_version, kind);
-                items.iter().enumerate().map(item).collect()
-            }
-            _ => vec![whole],
-        }
+        let mut objects = Vec::new();
+        self.collect(FieldPath::default(), &self.value, ("", ""), &mut objects);
+        objects
     }
 
-    fn object<'a>(
+    fn collect<'a>(
         &'a self,
         path: FieldPath,
         value: &'a Value,
-        api_version: &'a str,
-        kind: &'a str,
-    ) -> Object<'a> {
-        Object {
-            document: self,
-            path,
-            api_version: value["apiVersion"].as_str().unwrap_or(api_version),
-            kind: value["kind"].as_str().unwrap_or(kind),
-            value,
+        listed_as: (&'a str, &'a str),
+        into: &mut Vec<Object<'a>>,
+    ) {
+        let api_version = value["apiVersion"].as_str().unwrap_or(listed_as.0);
+        let kind = value["kind"].as_str().unwrap_or(listed_as.1);
+        match (kind.strip_suffix("List"), value.get("items")) {
+            (Some(kind), Some(Value::Array(items))) => {
+                let at = path.key("items");
+                for (index, item) in items.iter().enumerate().filter(|(_, it)| !it.is_null()) {
+                    self.collect(at.index(index), item, (api_version, kind), into);
+                }
+            }
+            (Some(_), Some(Value::Null)) | (Some(""), None) => {}
+            _ => into.push(Object { document: self, path, api_version, kind, value }),
         }
     }
 
+    /// A template is often valid YAML, but no object has braces in its name.
+    fn unrendered(&self) -> Option<Diagnostic> {
+        let object = self.objects().into_iter().find(|it| it.name().contains("{{"))?;
+        Some(self.say(&object.path.key("metadata").key("name"), reader::cause::TEMPLATE))
+    }
+
+    /// The place of a field, by its line in the file.
+    pub(crate) fn place(&self, path: &FieldPath) -> Place {
+        let place = self.outline.get_or_init(|| yaml::outline(self.text())).find(path);
+        let line = self.part.offset + place.line;
+        let column = |at: usize| (self.part.bytes.start + at).saturating_sub(self.start_of(line));
+        Place { line, start: column(place.start), end: place.end.map(column) }
+    }
+
+    pub(crate) fn file(&self) -> &str {
+        &self.file.name
+    }
+
+    fn start_of(&self, line: usize) -> usize {
+        let File { text, lines, .. } = &*self.file;
+        let starts = lines.get_or_init(|| {
+            [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect()
+        });
+        starts.get(line.wrapping_sub(1)).copied().unwrap_or(text.len())
+    }
+
+    /// A line of the file.
+    pub(crate) fn line(&self, number: usize) -> &str {
+        let line = self.file.text.get(self.start_of(number)..self.start_of(number + 1));
+        line.unwrap_or_default().trim_end_matches('\n')
+    }
+
     fn say(&self, path: &FieldPath, message: impl Into<String>) -> Diagnostic {
-        let line = Some(self.offset + position::line_of(&self.text, path));
-        Diagnostic { file: self.file.clone(), line, message: message.into() }
+        Diagnostic {
+            file: self.file.name.clone(),
+            line: Some(self.place(path).line),
+            message: message.into(),
+        }
     }
 }
 
 impl<'a> Object<'a> {
+    /// Whether it has an `apiVersion` and a `kind`.
+    pub fn is_typed(&self) -> bool {
+        !self.kind.is_empty() && !self.api_version.is_empty()
+    }
+
     /// The object's API group, which is empty for the core group.
     pub fn group(&self) -> &'a str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
@@ -220,13 +265,29 @@ impl<'a> Object<'a> {
         metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default()
     }
 
-    /// Decodes the value at `path` within the object. A missing one is read as null.
+    /// Its namespace, if it names one.
+    pub fn namespace(&self) -> Option<&'a str> {
+        self.value["metadata"]["namespace"].as_str().filter(|name| !name.is_empty())
+    }
+
+    /// The value at `path` within the object. A missing one is null.
+    pub fn get(&self, path: &FieldPath) -> &'a Value {
+        path.find(self.value)
+    }
+
+    /// The object as it would be applied: in `namespace`, unless it names another.
+    pub(crate) fn applied(&self, namespace: Option<&str>) -> Value {
+        let mut value = self.value.clone();
+        let metadata = value.get_mut("metadata").and_then(Value::as_object_mut);
+        if let (Some(metadata), Some(namespace), None) = (metadata, namespace, self.namespace()) {
+            metadata.insert("namespace".to_owned(), namespace.into());
+        }
+        value
+    }
+
+    /// Decodes the value at `path` within the object.
     pub fn decode<T: Deserialize<'a>>(&self, path: &FieldPath) -> Result<T, Diagnostic> {
-        let value = path.steps().iter().fold(self.value, |value, step| match step {
-            Step::Key(key) => &value[key],
-            Step::Index(index) => &value[index],
-        });
-        decode(value, path).map_err(|problem| self.report(&problem))
+        decode(self.get(path), path).map_err(|problem| self.report(&problem))
     }
 
     /// A diagnostic for a mistake in one of the object's fields.
@@ -236,7 +297,14 @@ impl<'a> Object<'a> {
 
     /// A diagnostic that names the object, on the line of `path` within it.
     pub fn say(&self, path: &FieldPath, message: impl std::fmt::Display) -> Diagnostic {
-        self.document
-            .say(&self.path.join(path), format!("{} {}: {message}", self.kind, self.name()))
+        self.document.say(&self.path.join(path), self.about(message))
+    }
+
+    /// A message that names the object, as far as it has a name.
+    pub(crate) fn about(&self, message: impl std::fmt::Display) -> String {
+        match format!("{} {}", self.kind, self.name()).trim() {
+            "" => message.to_string(),
+            subject => format!("{subject}: {message}"),
+        }
     }
 }

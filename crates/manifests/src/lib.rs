@@ -1,17 +1,21 @@
-//! Kubernetes manifests in files: reading them with positions, and applying profiles to them.
+//! Kubernetes manifests in files: reading them with positions, applying profiles to them, finding
+//! mistakes in them, and making Berth's resources from other tools' settings.
 
+pub mod convert;
 mod diagnostic;
 mod document;
-mod files;
-mod position;
+mod embedded;
+pub mod lint;
+pub mod openfaas;
 mod proposal;
+mod reader;
 pub mod render;
 mod resources;
 pub mod snapshot;
 mod workload;
 
 pub use diagnostic::Diagnostic;
-pub use document::{Document, Object, parse, parse_value, to_yaml};
-pub use files::read;
+pub use document::{Document, Documents, Object, parse_value, read, to_yaml};
 pub use proposal::{Proposal, policies};
+pub use reader::limits;
 pub use resources::{Kind, berth_kind};

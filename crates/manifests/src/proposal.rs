@@ -47,13 +47,7 @@ impl<'a> Proposal<'a> {
                 );
             }
             errors.extend(check_template(&object).err());
-            let mut value = object.value.clone();
-            if let Some(metadata) = value.get_mut("metadata").and_then(|it| it.as_object_mut())
-                && kind.is_namespaced()
-                && metadata.get("namespace").and_then(|it| it.as_str()).is_none_or(str::is_empty)
-            {
-                metadata.insert("namespace".to_owned(), namespace.into());
-            }
+            let value = object.applied(kind.is_namespaced().then_some(namespace));
             proposal.objects.push((kind, value, object));
         }
         if errors.is_empty() { Ok(proposal) } else { Err(errors) }

@@ -4,11 +4,18 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use berth_api::API_VERSION;
 use berth_engine::{
-    Catalog, Profile, catalog::Policies, cluster::ClusterPolicy, configuration::Release,
-    field_path::FieldPath, pool::Pool, scheduler_policy::SchedulerRules, selector::Labels,
+    Catalog, Profile,
+    catalog::Policies,
+    cluster::ClusterPolicy,
+    configuration::Release,
+    field_path::{FieldPath, Problem},
+    pool::Pool,
+    scheduler_policy::SchedulerRules,
+    selector::Labels,
     spec::Problems,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
 
 use crate::{Diagnostic, Document, Object};
 
@@ -32,6 +39,12 @@ const KINDS: [(Kind, &str); 4] = [
     (Kind::Scheduler, "SchedulerPolicy"),
 ];
 
+impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        KINDS.into_iter().find(|(kind, _)| *kind == self).map_or("", |(_, name)| name)
+    }
+}
+
 /// Which of Berth's kinds an object is meant as. A near miss counts, and is then reported.
 pub fn berth_kind(object: &Object) -> Option<Kind> {
     nearest(object).map(|(kind, _)| kind)
@@ -39,7 +52,8 @@ pub fn berth_kind(object: &Object) -> Option<Kind> {
 
 fn nearest(object: &Object) -> Option<(Kind, &'static str)> {
     let is_near = |text: &str, name: &str| {
-        strsim::damerau_levenshtein(&text.to_lowercase(), &name.to_lowercase()) <= 2
+        text.len().abs_diff(name.len()) <= 2
+            && strsim::damerau_levenshtein(&text.to_lowercase(), &name.to_lowercase()) <= 2
     };
     KINDS
         .into_iter()
@@ -60,19 +74,15 @@ impl Cluster {
             (Self::default(), Policies::default(), Vec::new());
         for object in documents.iter().flat_map(Document::objects) {
             let name = object.name().to_owned();
-            if let Some((kind, spelling)) = nearest(&object) {
-                let mut mistakes = check_outline(&object, spelling);
-                match add(&mut policies, kind, &object) {
-                    Ok(true) => {}
-                    Ok(false) => {
-                        let at = FieldPath::default().key("metadata").key("name");
-                        mistakes.push(object.say(
-                            &at,
-                            "differs from an earlier one of that name; rename or remove one",
-                        ));
-                    }
-                    Err(problems) => mistakes.extend(problems.0.iter().map(|it| object.report(it))),
-                }
+            if berth_kind(&object).is_some() {
+                let mut mistakes = match add(&mut policies, &object, Release::KNOWN) {
+                    Ok(true) => Vec::new(),
+                    Ok(false) => vec![object.say(
+                        &FieldPath::of(&["metadata", "name"]),
+                        "differs from an earlier one of that name; rename or remove one",
+                    )],
+                    Err(problems) => problems.0.iter().map(|it| object.report(it)).collect(),
+                };
                 mistakes.sort_by_key(|mistake| mistake.line);
                 errors.extend(mistakes);
             } else if (object.group(), object.kind) == ("", "Namespace") {
@@ -95,9 +105,31 @@ impl Cluster {
     }
 }
 
+/// The mistakes in one of Berth's resources.
+pub(crate) fn problems(object: &Object, release: Release) -> Vec<Problem> {
+    add(&mut Policies::default(), object, release).err().map(|it| it.0).unwrap_or_default()
+}
+
 /// Reads a resource into `policies`, and says whether it agrees with any earlier one of its name.
-fn add(policies: &mut Policies, kind: Kind, object: &Object) -> Result<bool, Problems> {
-    let (name, spec) = (object.name().to_owned(), &object.value["spec"]);
+fn add(policies: &mut Policies, object: &Object, release: Release) -> Result<bool, Problems> {
+    let Some((kind, spelling)) = nearest(object) else { return Ok(true) };
+    let mut problems = check_outline(object, spelling);
+    match add_spec(policies, kind, object.name(), &object.value["spec"], release) {
+        Ok(agrees) if problems.is_empty() => return Ok(agrees),
+        Ok(_) => {}
+        Err(Problems(more)) => problems.extend(more),
+    }
+    Err(Problems(problems))
+}
+
+pub(crate) fn add_spec(
+    policies: &mut Policies,
+    kind: Kind,
+    name: &str,
+    spec: &Value,
+    release: Release,
+) -> Result<bool, Problems> {
+    let name = name.to_owned();
     let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
     Ok(match kind {
         Kind::Profile => {
@@ -109,9 +141,7 @@ fn add(policies: &mut Policies, kind: Kind, object: &Object) -> Result<bool, Pro
             pool.rules.as_ref().map_err(Problems::clone)?;
             policies.pools.insert(name, pool.clone()).is_none_or(|it| it == pool)
         }
-        Kind::Scheduler => {
-            SchedulerRules::new(&name, None, spec).inline(Release::KNOWN).map(|_| true)?
-        }
+        Kind::Scheduler => SchedulerRules::new(&name, None, spec).inline(release).map(|_| true)?,
         Kind::Cluster => {
             let cluster = Arc::new(ClusterPolicy::checked(&metadata, spec)?);
             policies.cluster.replace(cluster.clone()).is_none_or(|it| it == cluster)
@@ -120,27 +150,21 @@ fn add(policies: &mut Policies, kind: Kind, object: &Object) -> Result<bool, Pro
 }
 
 /// The mistakes outside a resource's spec.
-fn check_outline(object: &Object, kind: &str) -> Vec<Diagnostic> {
-    let root = FieldPath::default();
+fn check_outline(object: &Object, kind: &str) -> Vec<Problem> {
+    let problem = |key: &str, message| Problem { path: FieldPath::of(&[key]), message };
     let known = ["apiVersion", "kind", "metadata", "spec", "status"];
     let members = object.value.as_object().into_iter().flat_map(serde_json::Map::keys);
-    let mut errors: Vec<_> = members
+    let unknown = members
         .filter(|key| !known.contains(&key.as_str()))
-        .map(|key| {
-            object.say(
-                &root.key(key),
-                format_args!("{key}: unknown field; does it belong under spec?"),
-            )
-        })
-        .collect();
-    for (key, written, right) in
-        [("apiVersion", object.api_version, API_VERSION), ("kind", object.kind, kind)]
-    {
-        if written != right {
-            errors.push(
-                object.say(&root.key(key), format_args!("{key}: must be {right}, not {written:?}")),
-            );
-        }
-    }
-    errors
+        .map(|key| problem(key, "unknown field; does it belong under spec?".to_owned()));
+    let wrong = [("apiVersion", object.api_version, API_VERSION), ("kind", object.kind, kind)]
+        .into_iter()
+        .filter(|(_, written, right)| written != right);
+    unknown
+        .chain(
+            wrong.map(|(key, written, right)| {
+                problem(key, format!("must be {right}, not {written:?}"))
+            }),
+        )
+        .collect()
 }

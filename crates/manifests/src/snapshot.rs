@@ -1,25 +1,25 @@
 //! Snapshots in files: what `berth snapshot` or `kubectl get -o json|yaml` wrote.
 //!
-//! JSON is read one object at a time, so a file may be far larger than memory.
+//! Both are decoded one object at a time. JSON is also read that way, so it may be far larger than
+//! memory.
 
 use std::{
     collections::BTreeMap,
-    fs::File,
     io::{self, Read},
     path::Path,
 };
 
-use berth_engine::{
-    field_path::FieldPath,
-    snapshot::{Coverage, Kind, LoadError, Loader},
-};
-use serde::Deserialize;
+use berth_engine::snapshot::{Coverage, Kind, LoadError, Loader};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 
 use crate::{
     Diagnostic,
-    files::{expand, read_text, unreadable},
-    parse,
+    reader::{
+        self, Allowance, Fault,
+        files::{Input, expand, open, read_text, unreadable},
+        yaml,
+    },
 };
 
 /// The version of the layout that `berth snapshot` writes.
@@ -42,18 +42,16 @@ const LARGEST_OBJECT: usize = 256 << 20;
 
 /// Loads a file, a folder of them, or `-` for standard input.
 pub fn read(path: &Path, loader: &mut Loader) -> Result<(), Vec<Diagnostic>> {
-    let cannot = |path: &Path, error| vec![unreadable(&path.display().to_string(), &error)];
-    if path == Path::new("-") {
-        return read_one("<stdin>", io::stdin(), loader);
-    }
-    for file in expand(path).map_err(|error| cannot(path, error))? {
-        let opened = File::open(&file).map_err(|error| cannot(&file, error))?;
-        read_one(&file.display().to_string(), opened, loader)?;
-    }
-    Ok(())
+    let files =
+        expand(path).map_err(|error| vec![unreadable(&path.display().to_string(), &error)])?;
+    files.iter().try_for_each(|file| read_one(open(file).map_err(|error| vec![error])?, loader))
 }
 
-fn read_one(file: &str, reader: impl Read, loader: &mut Loader) -> Result<(), Vec<Diagnostic>> {
+fn read_one(
+    Input { name, reader, size }: Input,
+    loader: &mut Loader,
+) -> Result<(), Vec<Diagnostic>> {
+    let file = name.as_str();
     let mut json = Stream { reader, buffer: Vec::new(), at: 0, lines: 0 };
     json.refill().map_err(|error| vec![unreadable(file, &error)])?;
     let start = json.buffer.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&json.buffer);
@@ -65,29 +63,91 @@ fn read_one(file: &str, reader: impl Read, loader: &mut Loader) -> Result<(), Ve
         });
     }
 
-    let text = read_text(json.buffer.as_slice().chain(json.reader))
+    let text = read_text(json.buffer.as_slice().chain(json.reader), size)
         .map_err(|error| vec![unreadable(file, &error)])?;
-    let documents = parse(file, &text)?;
-    let whole = |message: String| vec![Diagnostic { file: file.to_owned(), line: None, message }];
-    if documents.is_empty() {
-        return Err(whole("it is empty; write it again with berth snapshot".to_owned()));
+    let fail = |line, message| vec![Diagnostic { file: file.to_owned(), line, message }];
+    let (mut allowance, mut is_empty) = (Allowance::for_file(&text), true);
+    for part in reader::documents(&text) {
+        let at = |fault: Fault| fail(Some(part.offset + fault.line), fault.message);
+        is_empty &= !load_yaml(&text[part.bytes.clone()], &mut allowance, loader).map_err(at)?;
     }
-    for document in &documents {
-        let members = document.value().as_object().cloned().unwrap_or_default();
-        check_version(&members).map_err(whole)?;
-        if members.contains_key("items")
-            && !document.value()["kind"].as_str().is_some_and(|it| it.ends_with("List"))
-        {
-            return Err(whole("it has items, so its kind must be List".to_owned()));
-        }
-        for object in document.objects() {
-            let added = loader
-                .add(object.value.to_string().as_bytes(), Some((object.api_version, object.kind)));
-            added.map_err(|error| vec![object.say(&FieldPath::default(), error)])?;
-        }
-        cover(&members, loader).map_err(whole)?;
+    if is_empty {
+        return Err(fail(None, "it is empty; write it again with berth snapshot".to_owned()));
     }
     Ok(())
+}
+
+/// Loads one document, and says whether it held anything.
+fn load_yaml(text: &str, allowance: &mut Allowance, loader: &mut Loader) -> Result<bool, Fault> {
+    let mut items = Items::default();
+    let mut take = |before: &Map<String, Value>, item: Value| {
+        check_version(before)?;
+        items
+            .add(item.to_string().as_bytes(), before, loader)
+            .map(drop)
+            .map_err(|it| it.to_string())
+    };
+    let whole = |message| Fault { line: 1, message };
+    match yaml::value(text, allowance, Some(&mut take))? {
+        Value::Null => Ok(false),
+        Value::Object(members) => items.finish(members, loader).map(|()| true).map_err(whole),
+        _ => Err(whole(LoadError::Nameless.to_string())),
+    }
+}
+
+/// A list's items that wait for its kind, which tools that sort keys put after them.
+#[derive(Default)]
+struct Items(Vec<Vec<u8>>);
+
+impl Items {
+    /// Loads the item that `json` begins with, and gives its length.
+    fn add(
+        &mut self,
+        json: &[u8],
+        list: &Map<String, Value>,
+        loader: &mut Loader,
+    ) -> Result<usize, LoadError> {
+        match loader.add(json, item_type(list)) {
+            Err(LoadError::Nameless) => {
+                let mut values =
+                    serde_json::Deserializer::from_slice(json).into_iter::<Option<IgnoredAny>>();
+                let item = values
+                    .next()
+                    .ok_or(LoadError::Incomplete)?
+                    .map_err(|it| LoadError::new(None, &it))?;
+                match item {
+                    Some(_) if list.contains_key("kind") && list.contains_key("apiVersion") => {
+                        return Err(LoadError::Nameless);
+                    }
+                    Some(_) => self.0.push(json[..values.byte_offset()].to_vec()),
+                    None => {}
+                }
+                Ok(values.byte_offset())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Loads what is left of a document: a list without its items, or any other object.
+    fn finish(self, members: Map<String, Value>, loader: &mut Loader) -> Result<(), String> {
+        check_version(&members)?;
+        cover(&members, loader)?;
+        for item in self.0 {
+            loader.add(&item, item_type(&members)).map_err(|error| error.to_string())?;
+        }
+        match (members.contains_key("items"), members.get("kind").and_then(Value::as_str)) {
+            (_, Some(kind)) if kind.ends_with("List") => Ok(()),
+            (true, Some(_)) => Err("it has items, so its kind must be List".to_owned()),
+            (true, None) => {
+                Err("it has items but no kind, so it may have been cut short; write it again"
+                    .to_owned())
+            }
+            _ => loader
+                .add(Value::Object(members).to_string().as_bytes(), None)
+                .map(drop)
+                .map_err(|it| it.to_string()),
+        }
+    }
 }
 
 fn check_version(list: &Map<String, Value>) -> Result<(), String> {
@@ -240,27 +300,26 @@ impl<R: Read> Stream<R> {
 
     fn load(&mut self, loader: &mut Loader) -> Result<(), String> {
         while self.peek()?.is_some() {
-            let (mut members, mut is_list) = (Map::new(), false);
+            if self.buffer[self.at..].starts_with(b"---") {
+                self.at += 3;
+                continue;
+            }
+            let (mut members, mut items) = (Map::new(), Items::default());
             self.sequence(*b"{}", |json| {
                 let Value::String(key) = json.value()? else {
                     return Err("not valid JSON: a key must be a string".to_owned());
                 };
                 json.expect(b':')?;
                 if key == "items" && json.peek()? == Some(b'[') {
-                    is_list = true;
+                    members.insert(key, Value::Null);
                     return json.sequence(*b"[]", |json| {
-                        json.advance(|it| loader.add(it, item_type(&members)))
+                        json.advance(|it| items.add(it, &members, loader))
                     });
                 }
                 members.insert(key, json.value()?);
                 check_version(&members)
             })?;
-            cover(&members, loader)?;
-            if !is_list {
-                loader
-                    .add(Value::Object(members).to_string().as_bytes(), None)
-                    .map_err(|error| error.to_string())?;
-            }
+            items.finish(members, loader)?;
         }
         Ok(())
     }

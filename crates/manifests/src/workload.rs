@@ -1,6 +1,6 @@
 //! Where the built-in kinds keep their pod template.
 
-use berth_engine::field_path::{FieldPath, Step};
+use berth_engine::field_path::FieldPath;
 
 use crate::Object;
 
@@ -15,7 +15,7 @@ pub(crate) fn template_path(object: &Object) -> Option<FieldPath> {
         ("batch", "CronJob") => &["spec", "jobTemplate", "spec", "template"],
         _ => return None,
     };
-    Some(keys.iter().map(|&key| Step::Key(key.to_owned())).collect())
+    Some(FieldPath::of(keys))
 }
 
 /// Whether an object of some other kind looks like a workload.

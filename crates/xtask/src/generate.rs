@@ -8,8 +8,16 @@ use crate::{build, command::Run};
 
 /// Writes the generated files, or with `check` fails if any is out of date.
 pub fn run(check: bool) -> Result<()> {
-    let name = "charts/berth/templates/crds.yaml";
-    let (path, wanted) = (build::root().join(name), chart_crds()?);
+    let berth = build::berth()?;
+    let print = |args: &[&str]| Command::new(&berth).args(args).text();
+    let from_source =
+        |text: String| format!("<!-- Written by `cargo xtask generate`. -->\n\n{text}\n");
+    write("charts/berth/templates/crds.yaml", chart_crds(&print(&["crds"])?)?, check)?;
+    write("docs/lint-rules.md", from_source(print(&["lint", "--explain"])?), check)
+}
+
+fn write(name: &str, wanted: String, check: bool) -> Result<()> {
+    let path = build::root().join(name);
     if fs::read_to_string(&path).is_ok_and(|current| current == wanted) {
         return Ok(());
     }
@@ -19,8 +27,7 @@ pub fn run(check: bool) -> Result<()> {
 }
 
 /// The CRDs as a template, since Helm never upgrades a chart's `crds/` folder.
-fn chart_crds() -> Result<String> {
-    let crds = Command::new(build::berth()?).arg("crds").text()?;
+fn chart_crds(crds: &str) -> Result<String> {
     ensure!(
         !crds.contains("{{"),
         "a CRD contains {{{{, which Helm would take for a template action"

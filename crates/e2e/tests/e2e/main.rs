@@ -13,13 +13,17 @@ mod cleanup;
 mod configurations;
 mod contention;
 mod control_plane;
+mod conversions;
 mod differential;
 mod doctor;
+#[path = "../../../manifests/tests/manifests/examples.rs"]
+mod examples;
 mod fixes;
 #[path = "../../../engine/tests/engine/generate.rs"]
 #[expect(dead_code, reason = "the engine's own tests use the rest")]
 mod generate;
 mod kubelets;
+mod lints;
 mod load;
 mod moves;
 mod nodes;

@@ -47,6 +47,7 @@ fn an_invalid_profile_is_refused_with_the_name_of_the_field() {
             "spec.load.autoscale.maxReplicas",
         ),
         ("tolerance: []", "spec.tolerance"),
+        ("resources: {limits: {cpu: 0.5}}", "spec.resources.limits.cpu"),
         ("termination: {longestRequest: 10d}", "spec.termination.longestRequest"),
         ("termination: {longestRequest: -1}", "spec.termination.longestRequest"),
         ("termination: {maxGracePeriod: 169h}", "spec.termination.maxGracePeriod"),

@@ -1,11 +1,11 @@
 //! What can be known to be wrong with a `v1` configuration without running it.
 
-use std::ops::RangeInclusive;
+use std::{collections::BTreeSet, ops::RangeInclusive};
 
 use berth_api::{Duration, scheduler::Fate};
 
 use super::{
-    Extender, Log, Release, args,
+    Extender, Log, Reader, Release, args,
     model::{ALL, Profile, Settings},
     path,
     plugins::{BuiltIn, Point, Removed},
@@ -73,13 +73,22 @@ pub(super) fn all(settings: &Settings, log: &mut Log) {
     );
 
     log.require(
-        settings.profiles.len() <= 1,
+        settings.profiles.len() <= 1 || log.reader == Reader::Scheduler,
         &path(&["profiles"]),
         "must have at most one entry, since a policy is one scheduler; give each other profile a \
          SchedulerPolicy of its own",
     );
+    let mut names = BTreeSet::new();
     for (index, it) in settings.profiles.iter().enumerate() {
-        profile(it, &path(&["profiles"]).index(index), log);
+        let at = path(&["profiles"]).index(index);
+        let is_named = it.scheduler_name.as_ref().is_some_and(|name| names.insert(name));
+        let is_apart = is_named || settings.profiles.len() == 1 || log.reader == Reader::Berth;
+        log.require(
+            is_apart,
+            &at.key("schedulerName"),
+            "each of several profiles needs a name of its own",
+        );
+        profile(it, &at, log);
     }
     for (index, it) in settings.extenders.iter().enumerate() {
         extender(it, &path(&["extenders"]).index(index), log);
@@ -255,7 +264,7 @@ fn extender(extender: &Extender, at: &FieldPath, log: &mut Log) {
     let tls = &extender.tls_config;
     for (part, file) in [("cert", &tls.cert_file), ("key", &tls.key_file), ("ca", &tls.ca_file)] {
         log.require(
-            file.as_ref().is_none_or(String::is_empty),
+            file.as_ref().is_none_or(String::is_empty) || log.reader == Reader::Scheduler,
             &at.key("tlsConfig").key(&format!("{part}File")),
             format_args!("a policy cannot name files; put the content in {part}Data, in base64"),
         );

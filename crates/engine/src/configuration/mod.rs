@@ -109,18 +109,7 @@ pub fn translate(
     scheduler: &str,
     release: Release,
 ) -> Result<Translation, Problems> {
-    let format = Format::of(written)?;
-    let mut log =
-        Log { release, format, problems: Vec::new(), notes: Vec::new(), newer: Vec::new() };
-    if let Some(removal) = format.removal() {
-        let at = if format == Format::Policy { "kind" } else { "apiVersion" };
-        log.changed(&path(&[at]), format_args!("{removal}, so it is translated to v1"));
-    }
-    let settings = match format {
-        Format::V1 => log.read(written, &FieldPath::default()),
-        Format::Policy => legacy::read(written, &mut log),
-        _ => upgrade::read(written, format, &mut log),
-    };
+    let (settings, mut log) = read(written, release, Reader::Berth)?;
     let Some(mut settings) = settings else { return Err(Problems(log.problems)) };
     check::all(&settings, &mut log);
     take_over(&mut settings, scheduler, &mut log);
@@ -133,6 +122,57 @@ pub fn translate(
     }
     log.notes.sort_by_key(|note| note.fate);
     Ok(Translation { configuration, notes: log.notes })
+}
+
+/// Checks a file that this release's kube-scheduler is to read as it is, without Berth.
+pub fn check_file(written: &Value, release: Release) -> Result<Vec<Note>, Problems> {
+    let (settings, mut log) = read(written, release, Reader::Scheduler)?;
+    let (format, releases) = (log.format, log.format.releases());
+    if release < releases.start {
+        log.refuse(
+            &path(&["apiVersion"]),
+            format_args!("{format} needs Kubernetes {} or later", releases.start),
+        );
+    }
+    if let Some(settings) = &settings {
+        check::all(settings, &mut log);
+    }
+    if log.problems.is_empty() { Ok(log.notes) } else { Err(Problems(log.problems)) }
+}
+
+/// Who a configuration is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reader {
+    /// It is a policy's, and so it may be old, but may not name files or several schedulers.
+    Berth,
+    Scheduler,
+}
+
+fn read(
+    written: &Value,
+    release: Release,
+    reader: Reader,
+) -> Result<(Option<Settings>, Log), Problem> {
+    let format = Format::of(written)?;
+    let mut log =
+        Log { release, format, reader, problems: Vec::new(), notes: Vec::new(), newer: Vec::new() };
+    if let Some(removal) = format.removal() {
+        let at = path(&[if format == Format::Policy { "kind" } else { "apiVersion" }]);
+        match reader {
+            Reader::Berth => log.changed(&at, format_args!("{removal}, so it is translated to v1")),
+            Reader::Scheduler => log.require(
+                release < format.releases().end,
+                &at,
+                format_args!("{removal}; berth convert gives the same in v1"),
+            ),
+        }
+    }
+    let settings = match format {
+        Format::V1 => log.read(written, &FieldPath::default()),
+        Format::Policy => legacy::read(written, &mut log),
+        _ => upgrade::read(written, format, &mut log),
+    };
+    Ok((settings, log))
 }
 
 /// Removes what only Berth may set. Old files nearly always have these, so they are no mistake.
@@ -168,6 +208,7 @@ fn path(keys: &[&str]) -> FieldPath {
 struct Log {
     release: Release,
     format: Format,
+    reader: Reader,
     problems: Vec<Problem>,
     notes: Vec<Note>,
     /// Fields that Berth does not know, on a release that it does not know either.

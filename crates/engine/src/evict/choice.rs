@@ -123,6 +123,7 @@ fn roll(workload: &Workload, state: &mut State, admitter: &Admitter) -> bool {
     let snapshot = state.snapshot;
     let new = || admitter.create(&snapshot.new_pod(workload, 0), None);
     if workload.rollout == Rollout::Surging
+        && !workload.template.is_daemon()
         && !new().is_ok_and(|(pod, _)| matches!(schedule(pod, state), Fate::Placed(..)))
     {
         return false;

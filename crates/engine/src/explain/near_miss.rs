@@ -8,7 +8,10 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Toleration;
 
 use crate::{
-    node::Mark,
+    node::{
+        Mark,
+        slip::{are_alike, slip},
+    },
     scheduler::{Reason, State},
     selector::{Requirement, Test},
     snapshot::{Node, Pod},
@@ -87,16 +90,6 @@ impl NearMisses {
     }
 }
 
-/// Whether two keys differ by a slip, by a prefix, or as the two names of the control-plane role.
-fn are_alike(written: &str, real: &str) -> bool {
-    let name = |key| str::rsplit(key, '/').next();
-    let roles = berth_api::pool::CONTROL_PLANE_ROLES;
-    written != real
-        && (nearest(written, [real]).is_some()
-            || name(written) == name(real)
-            || roles.contains(&written) && roles.contains(&real))
-}
-
 fn meant_label<'a>(
     wanted: &Requirement,
     nodes: impl Iterator<Item = &'a Node> + Clone,
@@ -118,24 +111,4 @@ fn meant_label<'a>(
         labels.filter(|(_, value)| wanted.test.passes(Some(value))).map(|(key, _)| key).collect();
     let key = keys.into_iter().find(|key| are_alike(&wanted.key, key))?;
     Some(Requirement { key: key.clone(), test: wanted.test.clone() })
-}
-
-fn slip(toleration: &Toleration, taint: &Mark) -> Option<String> {
-    let [key, operator, value, effect] =
-        [&toleration.key, &toleration.operator, &toleration.value, &toleration.effect]
-            .map(|it| it.as_deref().unwrap_or_default());
-    let differs = if key != taint.key {
-        are_alike(key, &taint.key).then(|| format!("the key {key}"))?
-    } else if !["", "Equal", "Exists"].contains(&operator) {
-        format!("the operator {operator}")
-    } else if operator != "Exists" && value != taint.value {
-        if value.is_empty() {
-            "no value, and not the operator Exists".to_owned()
-        } else {
-            format!("the value {value}")
-        }
-    } else {
-        format!("the effect {effect}")
-    };
-    Some(format!("a toleration nearly matches {}, but has {differs}", taint.key))
 }

@@ -15,8 +15,10 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Affinity;
 pub use termination::hook_length;
 pub(crate) use termination::sleep_of;
-pub use watchdog::FUNCTION_LABEL;
 pub(crate) use watchdog::WATCHDOG_VARIABLES;
+pub use watchdog::{
+    ACK_WAIT, DEFAULT_WRITE_TIMEOUT, FUNCTION_LABEL, HEALTHCHECK_INTERVAL, WRITE_TIMEOUT,
+};
 
 use crate::{
     Profile,

@@ -15,10 +15,15 @@ use crate::{
 
 /// The label that OpenFaaS gives a function's pods, with its name as the value.
 pub const FUNCTION_LABEL: &str = "faas_function";
-const WRITE_TIMEOUT: &str = "write_timeout";
-const HEALTHCHECK_INTERVAL: &str = "healthcheck_interval";
-pub(crate) const WATCHDOG_VARIABLES: [&str; 2] = [WRITE_TIMEOUT, HEALTHCHECK_INTERVAL];
-const DEFAULT_WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The variable that bounds a call.
+pub const WRITE_TIMEOUT: &str = "write_timeout";
+/// The variable for how long it goes on taking calls after SIGTERM.
+pub const HEALTHCHECK_INTERVAL: &str = "healthcheck_interval";
+/// The queue worker's variable for how long it waits before it makes a call again.
+pub const ACK_WAIT: &str = "ack_wait";
+pub(crate) const WATCHDOG_VARIABLES: [&str; 3] = [WRITE_TIMEOUT, HEALTHCHECK_INTERVAL, ACK_WAIT];
+/// The bound on a call where nothing sets one.
+pub const DEFAULT_WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const SHORT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How long each container may go on working after SIGTERM. Only the function's does.

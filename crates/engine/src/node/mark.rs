@@ -49,7 +49,7 @@ impl Mark {
     }
 
     /// Whether Kubernetes, an autoscaler or a node agent set this taint for a state that will pass.
-    pub(crate) fn is_lifecycle(&self) -> bool {
+    pub fn is_lifecycle(&self) -> bool {
         RESERVED_TAINTS.contains(&self.key) && !self.is_control_plane()
             || self.key.ends_with("/agent-not-ready")
     }
@@ -58,7 +58,8 @@ impl Mark {
         self.key == other.key && self.effect == other.effect
     }
 
-    pub(crate) fn effect_name(&self) -> &'static str {
+    /// Its effect as Kubernetes writes it, which is empty for a label.
+    pub fn effect_name(&self) -> &'static str {
         EFFECTS.into_iter().find(|(it, _)| Some(*it) == self.effect).map_or("", |(_, name)| name)
     }
 
@@ -72,7 +73,7 @@ impl Mark {
     }
 
     /// The narrowest toleration for this taint.
-    pub(crate) fn toleration(&self) -> Toleration {
+    pub fn toleration(&self) -> Toleration {
         Toleration {
             key: Some(self.key.clone()),
             operator: Some("Equal".to_owned()),
@@ -99,7 +100,8 @@ impl Mark {
         })
     }
 
-    pub(crate) fn is_tolerated_by(&self, tolerations: &[Toleration]) -> bool {
+    /// Whether one of these tolerates it.
+    pub fn is_tolerated_by(&self, tolerations: &[Toleration]) -> bool {
         self.first_match(tolerations).is_some()
     }
 }

@@ -8,6 +8,7 @@ mod decide;
 mod draft;
 mod mark;
 mod record;
+pub mod slip;
 
 use std::collections::BTreeSet;
 
@@ -142,7 +143,8 @@ impl Node {
         }))
     }
 
-    pub(crate) fn labels(&self) -> &Labels {
+    /// Its labels.
+    pub fn labels(&self) -> &Labels {
         static NONE: Labels = Labels::new();
         self.labels.as_ref().unwrap_or(&NONE)
     }
@@ -157,7 +159,8 @@ impl Node {
         if is_cordoned { self.put(&Mark::cordon()) } else { self.clear(&Mark::cordon()) }
     }
 
-    pub(crate) fn taints(&self) -> impl Iterator<Item = Mark> {
+    /// Its taints.
+    pub fn taints(&self) -> impl Iterator<Item = Mark> {
         self.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).filter_map(Taint::mark)
     }
 
@@ -173,7 +176,7 @@ impl Node {
     }
 
     /// The labels that Berth did not add, which are the ones that put a node in a pool.
-    pub(crate) fn own_labels(&self, policies: &Policies) -> Labels {
+    pub fn own_labels(&self, policies: &Policies) -> Labels {
         draft::Draft::new(self, policies).own_labels()
     }
 

@@ -150,6 +150,27 @@ impl Snapshot {
         Namespace { name, labels: self.namespaces.get(name) }
     }
 
+    /// Every node's taints and labels, in order of name.
+    pub fn nodes(&self) -> impl Iterator<Item = &crate::node::Node> + Clone {
+        self.nodes.values().map(|it| &it.marks)
+    }
+
+    /// Berth's resources.
+    pub fn policies(&self) -> &Policies {
+        &self.policies
+    }
+
+    /// The value that each Deployment gives a variable, if it is one that snapshots keep.
+    pub fn values_of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = (&'a Id, &'a str)> {
+        let deployments = self.workloads.values().filter(|it| it.id.kind == Kind::Deployment);
+        deployments.filter_map(move |it| {
+            let containers = it.template.placement().containers.iter().flatten();
+            let mut variables = containers.flat_map(|it| it.env.iter().flatten());
+            let set = variables.rfind(|it| it.name.as_deref() == Some(variable))?;
+            Some((&it.id, set.value.as_deref()?))
+        })
+    }
+
     /// Every pod, in order of namespace and name.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.iter()

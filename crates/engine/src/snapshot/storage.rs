@@ -90,6 +90,15 @@ pub(crate) enum Volume {
     Disk(Box<Disk>),
 }
 
+impl Volume {
+    pub(crate) fn claim_name(&self) -> Option<&str> {
+        match self {
+            Self::Claim { name, .. } => Some(name),
+            Self::Ephemeral(_) | Self::Disk(_) => None,
+        }
+    }
+}
+
 /// A disk that is named in the pod itself.
 #[derive(Clone, Debug)]
 pub(crate) struct Disk {

@@ -73,12 +73,8 @@ impl Field<'_> {
     }
 
     pub(crate) fn label_key(&self, key: &str) {
-        let holds = match key.split_once('/') {
-            Some((prefix, name)) => is_object_name(prefix) && is_name(name),
-            None => is_name(key),
-        };
         self.require(
-            holds,
+            is_label_key(key),
             format_args!("must be a label key, such as pool or example.com/pool, not {key:?}"),
         );
     }
@@ -97,6 +93,14 @@ impl Field<'_> {
             is_object_name(name),
             format_args!("must be a name of lower-case letters, digits, '-' and '.', not {name:?}"),
         );
+    }
+}
+
+/// Whether `text` can be the key of a label or a taint.
+pub fn is_label_key(text: &str) -> bool {
+    match text.split_once('/') {
+        Some((prefix, name)) => is_object_name(prefix) && is_name(name),
+        None => is_name(text),
     }
 }
 

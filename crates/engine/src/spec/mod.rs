@@ -4,10 +4,10 @@ pub(crate) mod check;
 
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
-pub use check::{is_namespace_name, is_object_name};
+pub use check::{is_label_key, is_namespace_name, is_object_name};
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-        CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+        CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
     },
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
@@ -96,6 +96,18 @@ fn prune(value: &mut Value, schema: &JSONSchemaProps, at: &FieldPath, problems: 
             for (index, item) in items.iter_mut().enumerate() {
                 prune(item, schema, &at.index(index), problems);
             }
+        }
+        (Value::Object(members), None, _) => {
+            if let Some(JSONSchemaPropsOrBool::Schema(schema)) = &schema.additional_properties {
+                members.iter_mut().for_each(|(key, it)| prune(it, schema, &at.key(key), problems));
+            }
+        }
+        // A pod may say `cpu: 0.5`, but a custom resource may not.
+        (Value::Number(number), ..)
+            if number.is_f64() && schema.x_kubernetes_int_or_string == Some(true) =>
+        {
+            let message = "a fraction must be text; put the value in quotes".to_owned();
+            problems.push(Problem { path: at.clone(), message });
         }
         _ => {}
     }

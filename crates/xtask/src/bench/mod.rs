@@ -1,11 +1,13 @@
 //! `cargo xtask bench`
 
 mod admission;
+mod files;
 mod large;
 mod load;
 mod pool;
 mod questions;
 mod scheduler;
+mod stopwatch;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -20,6 +22,8 @@ enum Benchmark {
     Snapshot,
     /// Explaining on a live cluster of 30,000 pods, against kubectl listing them
     Live,
+    /// Reading YAML and JSON of 150,000 pods, against a tenth as many
+    Files,
     /// Reading the load on 2,000 pods, and scaling on a 429
     Load,
     /// Editing a SchedulerPolicy while pods are being scheduled
@@ -52,6 +56,7 @@ pub fn run(settings: &Settings) -> Result<()> {
             Benchmark::Admission => admission::run(settings)?,
             Benchmark::Pool => pool::run()?,
             Benchmark::Snapshot => questions::from_a_snapshot()?,
+            Benchmark::Files => files::run()?,
             Benchmark::Load => load::run()?,
             Benchmark::Scheduler => scheduler::run()?,
             Benchmark::Live => questions::from_a_cluster()?,

@@ -63,6 +63,30 @@ impl<'a> Input<'a> {
     }
 }
 
+impl Workload {
+    /// Reads the manifest of a pod or a workload.
+    pub(crate) fn proposed(kind: Kind, json: &[u8]) -> Result<Self, Error> {
+        let (mut input, mut pods) = (Input { json, length: 0 }, pods::Pods::default());
+        if kind != Kind::Pod {
+            let workload = input.next::<workloads::Wire>()?.read(kind, &mut pods)?;
+            return Ok(Self { is_proposed: true, ..workload });
+        }
+        let template = pods.template(input.next()?)?;
+        Ok(Self {
+            id: Id::of_pod(&template),
+            uid: String::new(),
+            owner: None,
+            template,
+            replicas: 1,
+            first_ordinal: 0,
+            rollout: Rollout::Never,
+            injected: None,
+            failure: None,
+            is_proposed: true,
+        })
+    }
+}
+
 /// Builds a [`Snapshot`].
 #[derive(Default)]
 pub struct Loader {
@@ -122,25 +146,9 @@ impl Loader {
     pub fn propose(&mut self, kind: Kind, json: &[u8]) -> Result<Option<Id>, LoadError> {
         let input = &mut Input { json, length: 0 };
         let proposed = match kind {
-            Kind::Pod => input.next().and_then(|it| self.pods.template(it)).map(|template| {
-                Some(Workload {
-                    id: Id::of_pod(&template),
-                    uid: String::new(),
-                    owner: None,
-                    template,
-                    replicas: 1,
-                    first_ordinal: 0,
-                    rollout: Rollout::Never,
-                    injected: None,
-
-                    failure: None,
-                    is_proposed: true,
-                })
-            }),
-            _ if Kind::WORKLOADS.contains(&kind) => input
-                .next::<workloads::Wire>()
-                .and_then(|it| it.read(kind, &mut self.pods))
-                .map(Some),
+            _ if kind == Kind::Pod || Kind::WORKLOADS.contains(&kind) => {
+                Workload::proposed(kind, json).map(Some)
+            }
             Kind::PersistentVolumeClaim => input.next().map(|claim| {
                 self.propose_claim(claim);
                 None
@@ -149,7 +157,7 @@ impl Loader {
         };
         Ok(proposed.map_err(|it| LoadError::new(Some(kind), &it))?.map(|workload| {
             let id = workload.id.clone();
-            self.snapshot.workloads.insert(id.clone(), Workload { is_proposed: true, ..workload });
+            self.snapshot.workloads.insert(id.clone(), workload);
             id
         }))
     }

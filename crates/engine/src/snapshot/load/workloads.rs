@@ -58,9 +58,17 @@ struct Strategy {
 struct Rolling {
     partition: Option<usize>,
     max_unavailable: Option<IntOrString>,
+    max_surge: Option<IntOrString>,
 }
 
 impl Rolling {
+    /// Whether `maxSurge`, which is rounded up, is set and comes to a pod or more.
+    fn surges(&self) -> bool {
+        self.max_surge.as_ref().is_some_and(|it| {
+            !matches!(it, IntOrString::Int(0)) && *it != IntOrString::String("0%".to_owned())
+        })
+    }
+
     /// Whether `maxUnavailable`, which is rounded down, comes to no pod at all.
     fn spares_all(&self, replicas: usize) -> bool {
         let percent = match &self.max_unavailable {
@@ -68,7 +76,8 @@ impl Rolling {
             Some(IntOrString::String(text)) => text.trim_end_matches('%').parse().unwrap_or(0),
             None => 25,
         };
-        replicas.saturating_mul(percent) < 100
+        // Kubernetes takes a pod down when it may neither add nor remove one.
+        replicas.saturating_mul(percent) < 100 && (self.max_surge.is_none() || self.surges())
     }
 }
 
@@ -119,6 +128,7 @@ impl Wire<'_> {
                 _ if !updates => Rollout::Never,
                 Some("Recreate") => Rollout::Recreate,
                 _ if kind == Kind::Deployment && rolling.spares_all(wanted) => Rollout::Surging,
+                _ if kind == Kind::DaemonSet && rolling.surges() => Rollout::Surging,
                 _ => Rollout::Rolling,
             },
             injected: None,

@@ -1,11 +1,9 @@
-//! The real binary's output, for what needs no cluster.
-
-#![cfg(test)]
-
-use std::{fs, process::Command};
+//! `render`, and the errors in files that it shares with other commands.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
+
+use crate::run::{Ran, berth};
 
 const PROFILE: &str = "\
 apiVersion: berth.dev/v1alpha1
@@ -31,51 +29,9 @@ spec:
         futureField: {mode: 0644}
 ";
 
-struct Ran {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
-
-/// Runs `berth` in a folder with these files, where it can find no cluster.
-fn berth(args: &str, files: &[(&str, &[u8])]) -> Ran {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, content) in files {
-        fs::write(folder.path().join(name), content).unwrap();
-    }
-    let mut berth = Command::new(env!("CARGO_BIN_EXE_berth"));
-    berth.args(args.split(' ')).current_dir(&folder).env_clear().env("KUBECONFIG", "absent");
-    let output = berth.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran {
-        code: output.status.code().unwrap(),
-        stdout: text(output.stdout),
-        stderr: text(output.stderr),
-    }
-}
-
 fn render(args: &str, manifests: &str) -> Ran {
     let args = format!("render -f profile.yaml -f app.yaml {args}");
     berth(args.trim(), &[("profile.yaml", PROFILE.as_bytes()), ("app.yaml", manifests.as_bytes())])
-}
-
-impl Ran {
-    #[track_caller]
-    fn output(self) -> String {
-        assert_eq!((self.code, &*self.stderr), (0, ""));
-        self.stdout
-    }
-
-    #[track_caller]
-    fn errors(self, code: i32) -> String {
-        assert_eq!((self.code, &*self.stdout), (code, ""), "{}", self.stderr);
-        self.stderr
-    }
-
-    #[track_caller]
-    fn items(self) -> Value {
-        serde_json::from_str::<Value>(&self.output()).unwrap()["items"].take()
-    }
 }
 
 #[test]
@@ -245,24 +201,4 @@ fn a_namespaces_labels_are_read_from_the_files_or_reported_as_not_checked() {
     let known =
         run("---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: a}}}\n");
     assert!(serde_json::from_str::<Value>(&known.output()).unwrap().pointer(selector).is_some());
-}
-
-#[test]
-fn the_servers_say_why_they_cannot_start() {
-    let reasons = [
-        "operator",
-        "operator --webhook-url http://127.0.0.1:1",
-        "operator --webhook-url https://127.0.0.1:1 --certificate-lifetime 10d",
-        "doctor",
-    ];
-    assert_snapshot!(reasons.map(|args| berth(args, &[]).errors(2)).join("\n"));
-}
-
-#[test]
-fn the_plugin_names_itself_as_kubectl_users_type_it() {
-    let output = Command::new(env!("CARGO_BIN_EXE_kubectl-berth"))
-        .args(["render", "--help"])
-        .output()
-        .unwrap();
-    assert!(String::from_utf8(output.stdout).unwrap().contains("Usage: kubectl berth render"));
 }

@@ -1,14 +1,12 @@
 //! The output of `explain`, `plan` and `audit`, from snapshots.
 
-#![cfg(test)]
-
 use std::{fmt::Write, fs, process::Command};
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 /// Also a snapshot of version 1, which every later release must go on reading.
-const CLUSTER: &str = include_str!("cluster.yaml");
+const CLUSTER: &str = include_str!("../cluster.yaml");
 
 const MANIFEST: &str = "\
 apiVersion: apps/v1
@@ -57,7 +55,7 @@ fn report(args: &str, snapshot: &[u8]) -> Value {
 }
 
 fn objects() -> Vec<Value> {
-    let documents = berth_manifests::parse("cluster", CLUSTER).unwrap();
+    let documents = berth_manifests::Documents::parse("cluster", CLUSTER).manifests().unwrap();
     documents[0].value()["items"].as_array().unwrap().clone()
 }
 

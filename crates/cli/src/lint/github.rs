@@ -1,0 +1,39 @@
+//! Findings as the workflow commands that GitHub Actions turns into annotations.
+
+use berth_manifests::{Diagnostic, lint::Report};
+
+use crate::output::inert;
+
+pub(super) fn of(report: &Report, unread: &[Diagnostic]) -> String {
+    let findings = report.findings.iter().map(|it| {
+        let text = [&it.message, &format!("note: {}", it.rule.why), &format!("help: {}", it.fix)]
+            .map(|it| data(it));
+        format!(
+            "::{} file={},line={},title={}::{}\n",
+            it.severity,
+            property(&it.file),
+            it.line,
+            it.rule.id,
+            text.join("%0A")
+        )
+    });
+    let unread = unread.iter().map(|it| {
+        format!(
+            "::error file={},line={}::{}\n",
+            property(&it.file),
+            it.line.unwrap_or(1),
+            data(&it.message)
+        )
+    });
+    let not_checked = report.not_checked.iter().map(|it| format!("not checked: {}\n", data(it)));
+    findings.chain(unread).chain(not_checked).collect()
+}
+
+/// The runner obeys the older form of command anywhere in a line.
+fn data(text: &str) -> String {
+    inert(text).replace('%', "%25").replace("##[", "## [")
+}
+
+fn property(text: &str) -> String {
+    data(text.strip_prefix("./").unwrap_or(text)).replace(':', "%3A").replace(',', "%2C")
+}

@@ -1,0 +1,55 @@
+//! Findings as SARIF 2.1.0.
+
+use berth_manifests::{
+    Diagnostic,
+    lint::{Finding, RULES, Report, Rule},
+};
+use serde_json::{Value, json};
+
+pub(super) fn of(report: &Report, unread: &[Diagnostic]) -> Value {
+    let failures = unread.iter().map(|it| json!({"level": "error", "message": {"text": it.message}, "locations": [location(&it.file, it.line.unwrap_or(1))]}));
+    let gaps = report
+        .not_checked
+        .iter()
+        .map(|it| json!({"level": "note", "message": {"text": format!("Not checked: {it}")}}));
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "berth", "version": env!("CARGO_PKG_VERSION"), "rules": RULES.iter().map(rule).collect::<Value>()}},
+            "invocations": [{"executionSuccessful": unread.is_empty(), "toolExecutionNotifications": failures.chain(gaps).collect::<Value>()}],
+            "results": report.findings.iter().map(result).collect::<Value>(),
+        }],
+    })
+}
+
+fn rule(rule: &Rule) -> Value {
+    let help = super::reference::section(rule);
+    json!({
+        "id": rule.id,
+        "shortDescription": {"text": rule.why},
+        "fullDescription": {"text": rule.catches},
+        "help": {"text": help, "markdown": help},
+        "defaultConfiguration": {"level": rule.severity},
+    })
+}
+
+fn result(finding: &Finding) -> Value {
+    // Brackets would be read as a link.
+    let text =
+        format!("{}; {}", finding.message, finding.fix).replace('[', "\\[").replace(']', "\\]");
+    json!({"ruleId": finding.rule, "level": finding.severity, "message": {"text": text}, "locations": [location(&finding.file, finding.line)]})
+}
+
+fn location(file: &str, line: usize) -> Value {
+    let encode = |byte: u8| match byte {
+        b'\\' if cfg!(windows) => "/".to_owned(),
+        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => {
+            char::from(byte).to_string()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    let path: String = file.strip_prefix("./").unwrap_or(file).bytes().map(encode).collect();
+    let uri = if path.starts_with('/') { format!("file://{path}") } else { path };
+    json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}})
+}

@@ -1,0 +1,69 @@
+//! Findings for people, in the manner of rustc.
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use berth_engine::words::count;
+use berth_manifests::{
+    Diagnostic,
+    lint::{Excerpt, Finding, Report, Severity},
+};
+
+use crate::{
+    output::{BAD, DOUBTFUL, GOOD, inert, wrap},
+    page::Page,
+};
+
+/// Leaves room for the margin in 80 columns.
+const NOTE_WIDTH: usize = 66;
+
+pub(super) fn of(report: &Report, unread: &[Diagnostic]) -> String {
+    let mut page = Page::default();
+    for finding in &report.findings {
+        page.styled(render(finding));
+        page.gap();
+    }
+    page.not_checked(&report.not_checked.iter().cloned().collect());
+    page.gap();
+
+    let errors = report.findings.iter().filter(|it| it.severity == Severity::Error).count();
+    let (style, found) = match (errors, report.findings.len() - errors) {
+        (0, 0) => (GOOD, "No mistakes".to_owned()),
+        (0, warnings) => (DOUBTFUL, count(warnings, "warning")),
+        (errors, 0) => (BAD, count(errors, "error")),
+        (errors, warnings) => {
+            (BAD, format!("{} and {}", count(errors, "error"), count(warnings, "warning")))
+        }
+    };
+    let objects = count(report.objects, "object");
+    match unread.len() {
+        0 => page.text(0, style.bold(), format_args!("{found} in {objects}.")),
+        unread => page.text(
+            0,
+            BAD.bold(),
+            format_args!(
+                "{found} in {objects}, but {} could not be read.",
+                count(unread, "document")
+            ),
+        ),
+    }
+    page.into_text()
+}
+
+fn render(finding: &Finding) -> String {
+    let Excerpt { text, mark } = &finding.excerpt;
+    let safe = |part: &str| inert(part.replace('\t', " "));
+    let (before, marked) = (safe(&text[..mark.start]), safe(&text[mark.clone()]));
+    let line = format!("{before}{marked}{}", safe(&text[mark.end..]));
+    let snippet = Snippet::source(line).path(inert(&finding.file)).line_start(finding.line);
+    let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+    let group =
+        level
+            .primary_title(inert(&finding.message))
+            .id(finding.rule.id)
+            .element(snippet.annotation(
+                AnnotationKind::Primary.span(before.len()..before.len() + marked.len()),
+            ))
+            .element(Level::NOTE.message(wrap(finding.rule.why, NOTE_WIDTH).join("\n")))
+            // It may be pasted, so it is not wrapped.
+            .element(Level::HELP.message(inert(&finding.fix)));
+    Renderer::styled().render(&[group])
+}

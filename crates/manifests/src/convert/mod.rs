@@ -1,0 +1,135 @@
+//! Other tools' settings as Berth's resources, and a pool as other tools' settings.
+//!
+//! A converter says what the resource should be. [`Conversion::add`] then checks it as the operator
+//! would, so that whatever is printed can be applied.
+
+pub mod export;
+mod longhorn;
+mod namespace;
+mod nodes;
+mod openfaas_profile;
+mod openshift;
+mod scheduler;
+mod stack;
+
+use std::{collections::BTreeMap, fmt::Display};
+
+use berth_api::API_VERSION;
+use berth_engine::{
+    catalog::{NAMESPACE_NAME_LABEL, Policies},
+    configuration::Release,
+    field_path::{FieldPath, Problem, Step},
+    spec::Problems,
+};
+pub use nodes::from_nodes;
+use serde_json::{Value, json};
+
+use crate::{Diagnostic, Document, Kind, Object, openfaas::Environment, resources::add_spec};
+
+/// How to convert.
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    /// The namespace that profiles are for, where the input does not say. Otherwise the tool's usual one.
+    pub namespace: Option<&'a str>,
+    /// The Kubernetes that the resources are for.
+    pub release: Release,
+    /// The variables that a `stack.yml` may use.
+    pub environment: Environment<'a>,
+}
+
+/// The resources, and what became of the rest.
+#[derive(Debug, Default)]
+pub struct Conversion {
+    /// Each can be applied as it is.
+    pub resources: Vec<Value>,
+    /// What they do not say.
+    pub lost: Vec<Diagnostic>,
+    /// What they say differently, or what else must be done.
+    pub notes: Vec<Diagnostic>,
+    /// Mistakes in the input. With any, the resources are not to be used.
+    pub errors: Vec<Diagnostic>,
+    /// How many objects were of a kind that can be converted.
+    pub understood: usize,
+    /// Where each resource is in `resources`.
+    index: BTreeMap<(&'static str, String), usize>,
+}
+
+/// Converts all that can be among some documents, and passes over the rest.
+pub fn convert(documents: &[Document], options: Options) -> Conversion {
+    let objects: Vec<_> = documents.iter().flat_map(Document::objects).collect();
+    let mut out = Conversion::default();
+    for object in &objects {
+        let converters =
+            [openfaas_profile::convert, stack::convert, namespace::convert, scheduler::convert];
+        out.understood +=
+            converters.into_iter().filter(|convert| convert(object, options, &mut out)).count();
+    }
+    // These two draw on several objects.
+    out.understood += openshift::convert(&objects, options, &mut out);
+    out.understood += longhorn::convert(&objects, options, &mut out);
+    out
+}
+
+impl Conversion {
+    /// Adds a resource, unless it is invalid or its name is taken. `say` places a message about it.
+    fn add(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        spec: Value,
+        release: Release,
+        say: impl Fn(&dyn Display) -> Diagnostic,
+    ) {
+        let title = format!("{} {name}", kind.name());
+        if let Err(problems) = check(kind, name, &spec, release) {
+            self.errors.push(say(&format_args!("{title} would be invalid: {problems}")));
+            return;
+        }
+        let mut resource =
+            json!({"apiVersion": API_VERSION, "kind": kind.name(), "metadata": {"name": name}});
+        resource["spec"] = spec;
+        let index =
+            *self.index.entry((kind.name(), name.to_owned())).or_insert(self.resources.len());
+        match self.resources.get(index) {
+            None => self.resources.push(resource),
+            Some(earlier) if *earlier == resource => {}
+            Some(_) => self.lost.push(say(&format_args!(
+                "{title} was already made from other settings; convert this by itself"
+            ))),
+        }
+    }
+
+    /// Adds a profile that an object's field gave rise to.
+    fn add_profile(&mut self, name: &str, spec: Value, object: &Object, at: &FieldPath) {
+        self.add(Kind::Profile, name, spec, Release::KNOWN, |message| object.say(at, message));
+    }
+}
+
+fn check(kind: Kind, name: &str, spec: &Value, release: Release) -> Result<(), Problems> {
+    add_spec(&mut Policies::default(), kind, name, spec, release).map(drop)
+}
+
+/// The selector for one namespace.
+fn only(namespace: &str) -> Value {
+    json!({"matchLabels": {NAMESPACE_NAME_LABEL: namespace}})
+}
+
+/// Reads `a=b,c=d`, as the annotations on namespaces have it.
+fn labels(text: &str) -> Result<Value, String> {
+    let pairs = text.split(',').map(str::trim).filter(|it| !it.is_empty());
+    let pair = |pair: &str| match pair.split_once('=') {
+        Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
+        None => Err(format!("{pair:?} must be key=value")),
+    };
+    pairs.map(pair).collect::<Result<BTreeMap<_, _>, _>>().map(|all| json!(all))
+}
+
+/// Removes the member that a problem is about.
+fn remove(spec: &mut Value, problem: &Problem) -> Option<Value> {
+    let [_, around @ .., Step::Key(key)] = problem.path.steps() else { return None };
+    let holder = around.iter().try_fold(spec, |value, step| match step {
+        Step::Key(key) => value.get_mut(key),
+        Step::Index(index) => value.get_mut(index),
+    });
+    holder?.as_object_mut()?.shift_remove(key)
+}

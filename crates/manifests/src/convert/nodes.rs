@@ -1,0 +1,145 @@
+//! The taints that nodes already have, as pools that only observe.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_api::pool::RESERVED_TAINTS;
+use berth_engine::{
+    configuration::Release,
+    node::{Mark, Node},
+    prospect::HOSTNAME_LABEL,
+    selector::Labels,
+    snapshot::Snapshot,
+    words::list,
+};
+use serde_json::{Value, json};
+
+use super::Conversion;
+use crate::{Diagnostic, Kind};
+
+/// The labels by which providers name a group of nodes.
+const GROUP_LABELS: [&str; 9] = [
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "kops.k8s.io/instancegroup",
+    "doks.digitalocean.com/node-pool",
+    "nodepool",
+    "pool",
+];
+
+/// A node, with the labels that a pool can select it by.
+type Member<'a> = (&'a Node, Labels);
+
+/// One pool for each set of taints that some nodes share.
+pub fn from_nodes(snapshot: &Snapshot) -> Conversion {
+    let (mut out, policies) = (Conversion::default(), snapshot.policies());
+    let mut groups: BTreeMap<BTreeSet<Mark>, Vec<Member>> = BTreeMap::new();
+    // How many nodes have each label.
+    let mut census: BTreeMap<(String, String), usize> = BTreeMap::new();
+    for node in snapshot.nodes() {
+        let labels = node.own_labels(policies);
+        let pools = policies
+            .pools
+            .values()
+            .filter_map(|it| it.usable())
+            .filter(|it| it.selector().matches(&labels));
+        let described: BTreeSet<_> = pools.flat_map(berth_engine::pool::Rules::taints).collect();
+        let taints = node.taints().filter(|it| {
+            !RESERVED_TAINTS.contains(&it.key) && !it.is_lifecycle() && !described.contains(it)
+        });
+        labels.clone().into_iter().for_each(|label| *census.entry(label).or_default() += 1);
+        groups.entry(taints.collect()).or_default().push((node, labels));
+        out.understood += 1;
+    }
+    groups.remove(&BTreeSet::new());
+
+    let mut taken: BTreeSet<_> = policies.pools.keys().cloned().collect();
+    for (taints, members) in &groups {
+        let nodes = list(members.iter().map(|(node, _)| &node.name), 3);
+        let say = |message: &dyn std::fmt::Display| Diagnostic {
+            file: format!("node {nodes}"),
+            line: None,
+            message: message.to_string(),
+        };
+        let Some((key, values)) = selector(taints, members, &census) else {
+            out.lost.push(say(&format_args!(
+                "no label sets apart the nodes with {}; label them",
+                list(taints, 3)
+            )));
+            continue;
+        };
+        let name = free_name(key, &values, taints, &mut taken);
+        if key == HOSTNAME_LABEL {
+            out.notes.push(say(&format_args!("pool {name} lists them by name, since they share no label of their own; a new node will not join it")));
+        }
+        let selector = match Vec::from_iter(values)[..] {
+            [value] => json!({"matchLabels": {key: value}}),
+            ref values => {
+                json!({"matchExpressions": [{"key": key, "operator": "In", "values": values}]})
+            }
+        };
+        let taints: Vec<_> = taints.iter().map(super::export::taint).collect();
+        out.add(
+            Kind::Pool,
+            &name,
+            json!({"selector": selector, "taints": Value::from(taints), "mode": "Observe"}),
+            Release::KNOWN,
+            say,
+        );
+    }
+    out
+}
+
+/// The label whose values pick out exactly these nodes, and are most likely to go on doing so.
+fn selector<'a>(
+    taints: &BTreeSet<Mark>,
+    members: &'a [Member],
+    census: &BTreeMap<(String, String), usize>,
+) -> Option<(&'a str, BTreeSet<&'a str>)> {
+    let exact = |key: &'a String| {
+        let values = members
+            .iter()
+            .map(|(_, labels)| labels.get(key).map(String::as_str))
+            .collect::<Option<BTreeSet<_>>>()?;
+        let holders: usize =
+            values.iter().filter_map(|it| census.get(&(key.clone(), (*it).to_owned()))).sum();
+        (holders == members.len()).then_some((key.as_str(), values))
+    };
+    let rank = |(key, values): &(&str, BTreeSet<&str>)| {
+        let echoes_taint = taints.iter().any(|it| {
+            it.key == *key
+                || values.contains(it.value.as_str()) && !it.value.is_empty() && it.value != "true"
+        });
+        let is_meant = GROUP_LABELS.contains(key) || key.starts_with("node-role.") || echoes_taint;
+        // A zone or a machine type that fits today does so by chance.
+        let is_chance = key.contains("kubernetes.io/") || key.contains("k8s.");
+        (
+            !is_meant,
+            !is_meant && (is_chance || values.len() > 1) && *key != HOSTNAME_LABEL,
+            *key == HOSTNAME_LABEL,
+            !GROUP_LABELS.contains(key),
+            values.len(),
+        )
+    };
+    members.first()?.1.keys().filter_map(exact).min_by_key(rank)
+}
+
+fn free_name(
+    key: &str,
+    values: &BTreeSet<&str>,
+    taints: &BTreeSet<Mark>,
+    taken: &mut BTreeSet<String>,
+) -> String {
+    let label = values.first().copied().filter(|_| values.len() == 1 && key != HOSTNAME_LABEL);
+    let keys = taints.iter().filter_map(|it| it.key.rsplit('/').next());
+    let mut words = label.into_iter().chain(taints.iter().map(|it| it.value.as_str())).chain(keys);
+    let word = words.find(|it| !["", "true", "yes", "present"].contains(it)).unwrap_or("pool");
+    let base = word.to_lowercase().replace(['_', '.'], "-");
+    let mut names =
+        std::iter::once(base.clone()).chain((2..=taken.len() + 2).map(|it| format!("{base}-{it}")));
+    let name = names.find(|it| !taken.contains(it)).unwrap_or_default();
+    taken.insert(name.clone());
+    name
+}

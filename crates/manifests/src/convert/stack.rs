@@ -1,0 +1,197 @@
+//! OpenFaaS functions, each of which becomes a profile if it asks for anything.
+
+use berth_api::Duration;
+use berth_engine::{
+    field_path::FieldPath,
+    merge::{FUNCTION_LABEL, HEALTHCHECK_INTERVAL, WRITE_TIMEOUT},
+};
+use serde_json::{Map, Value, json};
+
+use super::{Conversion, Options, only};
+use crate::{
+    Object,
+    openfaas::{self, EXEC_TIMEOUT, FUNCTION_NAMESPACE, Function, Setting},
+};
+
+const SCALE: &str = "com.openfaas.scale.";
+
+/// The most replicas that the Community Edition's licence allows.
+const COMMUNITY_REPLICAS: u32 = 5;
+
+pub(super) fn convert(object: &Object, options: Options, out: &mut Conversion) -> bool {
+    let functions = openfaas::functions(object, options.environment);
+    for function in &functions {
+        Converter { object, function, out }.profile(options);
+    }
+    !functions.is_empty()
+}
+
+struct Converter<'a> {
+    object: &'a Object<'a>,
+    function: &'a Function,
+    out: &'a mut Conversion,
+}
+
+impl<'a> Converter<'a> {
+    fn lose(&mut self, at: &FieldPath, why: impl std::fmt::Display) {
+        self.out.lost.push(self.object.say(at, format_args!("{at}: {why}")));
+    }
+
+    fn text(&mut self, setting: &'a Setting) -> Option<&'a str> {
+        let report = |why| {
+            self.out
+                .errors
+                .push(self.object.say(&setting.at, format_args!("{}: {why}", setting.at)));
+        };
+        setting.text.as_deref().map_err(report).ok()
+    }
+
+    fn number(&mut self, setting: Option<&'a Setting>) -> Option<u32> {
+        let (setting, text) = (setting?, self.text(setting?)?);
+        let number = text.trim().parse().ok();
+        if number.is_none() && !text.is_empty() {
+            self.lose(&setting.at, format_args!("{text:?} is not a whole number"));
+        }
+        number
+    }
+
+    fn profile(&mut self, options: Options) {
+        let function = self.function;
+        let mut settings = self.constraints();
+        settings.extend(self.termination().map(|it| ("termination".to_owned(), it)));
+        settings.extend(self.load().map(|it| ("load".to_owned(), it)));
+        let Some(name) = self.text(&function.name).filter(|_| !settings.is_empty()) else { return };
+        let usual = options.namespace.unwrap_or(FUNCTION_NAMESPACE);
+        let namespace = function.namespace.as_ref().and_then(|it| self.text(it)).unwrap_or(usual);
+        let mut spec = json!({"namespaceSelector": only(namespace), "podSelector": {"matchLabels": {FUNCTION_LABEL: name}}});
+        settings.into_iter().for_each(|(key, value)| spec[key] = value);
+        // Profiles have no namespace, and OpenFaaS tells functions apart in the same way.
+        self.out.add_profile(&format!("{name}.{namespace}"), spec, self.object, &function.at);
+    }
+
+    fn constraints(&mut self) -> Map<String, Value> {
+        let (mut equal, mut unequal) = (Map::new(), Vec::new());
+        for setting in &self.function.constraints {
+            let Some(text) = self.text(setting) else { continue };
+            let parts =
+                ["!=", "==", "="].into_iter().find_map(|it| Some((text.split_once(it)?, it)));
+            let Some(((key, value), operator)) = parts else {
+                self.lose(&setting.at, format_args!("{text:?} is not key=value"));
+                continue;
+            };
+            let value = value.trim();
+            match label(key.trim()) {
+                None => self
+                    .lose(&setting.at, "this is Docker Swarm's, and no label of a Kubernetes node"),
+                Some(key) if operator == "!=" => {
+                    unequal.push(json!({"key": key, "operator": "NotIn", "values": [value]}));
+                }
+                Some(key) => {
+                    if let Some(earlier) =
+                        equal.insert(key.to_owned(), value.into()).filter(|it| it != value)
+                    {
+                        self.lose(
+                            &setting.at,
+                            format_args!("this replaces the earlier value {earlier}"),
+                        );
+                    }
+                }
+            }
+        }
+        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": unequal}]}});
+        let affinity = (!unequal.is_empty())
+            .then(|| ("affinity".to_owned(), json!({"nodeAffinity": required})));
+        (!equal.is_empty())
+            .then(|| ("nodeSelector".to_owned(), equal.into()))
+            .into_iter()
+            .chain(affinity)
+            .collect()
+    }
+
+    /// The profile reads `write_timeout` from each pod, so it follows later changes.
+    fn termination(&mut self) -> Option<Value> {
+        let environment = &self.function.environment;
+        let mut duration = |name: &str| {
+            let setting = environment.get(name)?;
+            let text = self.text(setting).filter(|it| !it.is_empty())?;
+            let duration = text.parse::<Duration>().ok();
+            if duration.is_none() {
+                self.lose(
+                    &setting.at,
+                    format_args!("the watchdog ignores {text:?}; write it as 600 or 10m"),
+                );
+            }
+            duration
+        };
+        let [write, exec, interval] =
+            [WRITE_TIMEOUT, EXEC_TIMEOUT, HEALTHCHECK_INTERVAL].map(&mut duration);
+        match (write, exec.filter(|it| *it > Duration::ZERO)) {
+            // Then write_timeout is likely to be set in the image.
+            (None, Some(exec)) => Some(json!({"preset": "OpenFaaS", "longestRequest": exec})),
+            _ if write.or(interval).is_some() || self.function.has_environment_file => {
+                Some(json!({"preset": "OpenFaaS"}))
+            }
+            _ => None,
+        }
+    }
+
+    fn load(&mut self) -> Option<Value> {
+        let function = self.function;
+        let label = |name: &str| function.labels.get(&format!("{SCALE}{name}"));
+        let limit = self.number(function.environment.get("max_inflight")).filter(|it| *it > 0);
+        let [min, max] = ["min", "max"].map(|it| self.number(label(it)));
+        let by_calls = label("type").and_then(|it| self.text(it)) == Some("capacity");
+        let target = self.number(label("target").filter(|_| by_calls)).filter(|it| *it > 0);
+        let is_fixed = min.unwrap_or(1) >= max.unwrap_or(u32::MAX);
+        let scales = limit.or(target).is_some() && !is_fixed;
+
+        for (name, setting) in
+            function.labels.iter().filter_map(|(key, it)| Some((key.strip_prefix(SCALE)?, it)))
+        {
+            let why = match name {
+                "min" if min == Some(0) => "Berth keeps at least one replica",
+                "zero" | "zero-duration"
+                    if label("zero").is_some_and(|it| it.text.as_deref() == Ok("true")) =>
+                {
+                    "Berth does not scale to zero"
+                }
+                "zero" | "zero-duration" => continue,
+                _ if is_fixed => continue,
+                "min" | "max" if scales => continue,
+                "type" | "target" if target.is_some() => continue,
+                "min" | "max" => {
+                    "Berth scales on calls in flight; set max_inflight, or a target of type capacity"
+                }
+                _ => "Berth scales only on calls in flight, to a whole number for each pod",
+            };
+            self.lose(&setting.at, why);
+        }
+        if !scales {
+            return limit.map(|_| json!({"preset": "OpenFaaS"}));
+        }
+        let min = min.unwrap_or(1).max(1);
+        let max = max.unwrap_or(COMMUNITY_REPLICAS).max(min);
+        if max > COMMUNITY_REPLICAS {
+            let message = format_args!(
+                "{}: more than {COMMUNITY_REPLICAS} replicas need a paid edition of OpenFaaS",
+                function.at
+            );
+            self.out.notes.push(self.object.say(&function.at.key("labels"), message));
+        }
+        let mut autoscale = json!({"minReplicas": min, "maxReplicas": max});
+        if let Some(target) = target {
+            autoscale["targetInFlight"] = target.into();
+        }
+        Some(json!({"preset": "OpenFaaS", "autoscale": autoscale}))
+    }
+}
+
+/// The node label for a constraint's key. Old stacks were written for Docker Swarm.
+fn label(key: &str) -> Option<&str> {
+    match key {
+        "node.platform.os" => Some("kubernetes.io/os"),
+        "node.hostname" => Some(berth_engine::prospect::HOSTNAME_LABEL),
+        "node.role" | "node.id" | "node.platform.arch" => None,
+        _ => Some(key.strip_prefix("node.labels.").unwrap_or(key)),
+    }
+}

@@ -1,0 +1,186 @@
+//! What rules find, and how they are silenced.
+
+use std::{collections::BTreeSet, fmt::Display, ops::Range};
+
+use berth_api::names::LINT_ALLOW_ANNOTATION;
+use berth_engine::field_path::{FieldPath, Step};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Rule, subject::Subject};
+use crate::{embedded::Content, reader::outline::Place};
+
+/// How many bytes of a line are shown on each side of a mistake, and of the mistake itself.
+const CONTEXT: usize = 80;
+
+/// How sure it is that something is wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// It is likely to be a mistake.
+    Warning,
+    /// It will be refused, or will not do what it says.
+    Error,
+}
+
+impl Display for Severity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+/// One mistake.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// The rule that found it.
+    pub rule: &'static Rule,
+    /// The rule's own, or a warning where this case is in doubt.
+    pub severity: Severity,
+    /// The file, as the user named it.
+    pub file: String,
+    /// The line, counted from 1.
+    pub line: usize,
+    /// The path of the field.
+    pub field: String,
+    /// What is wrong, and in which object.
+    pub message: String,
+    /// What to do.
+    pub fix: String,
+    /// The line, for showing.
+    #[serde(skip)]
+    pub excerpt: Excerpt,
+}
+
+/// A line of a file, or the part of a long one that matters.
+#[derive(Debug)]
+pub struct Excerpt {
+    /// The text.
+    pub text: String,
+    /// The bytes of it that are at fault.
+    pub mark: Range<usize>,
+}
+
+impl Excerpt {
+    fn new(line: &str, place: Place) -> Self {
+        let floor = |at: usize| line.floor_char_boundary(at);
+        let start = floor(place.start);
+        let end = floor(place.end.unwrap_or(usize::MAX).clamp(start, start + CONTEXT));
+        let first = floor(start.saturating_sub(CONTEXT));
+        Self {
+            text: line[first..floor(end + CONTEXT)].to_owned(),
+            mark: start - first..end - first,
+        }
+    }
+}
+
+/// Collects what the rules find in one subject.
+pub(super) struct Findings<'a> {
+    subject: &'a Subject<'a>,
+    all: Vec<Finding>,
+    unknown: BTreeSet<String>,
+}
+
+/// The part of that which one rule sees.
+pub(super) struct Reporter<'r, 'a> {
+    rule: &'static Rule,
+    findings: &'r mut Findings<'a>,
+}
+
+impl<'a> Findings<'a> {
+    pub(super) fn new(subject: &'a Subject<'a>) -> Self {
+        let mut unknown: BTreeSet<_> = subject.unknown.iter().cloned().collect();
+        let strangers = subject.homes().flat_map(allowed).filter(|id| Rule::named(id).is_err());
+        unknown.extend(
+            strangers.map(|id| format!("{LINT_ALLOW_ANNOTATION} has {id:?}, which is no rule")),
+        );
+        Self { subject, all: Vec::new(), unknown }
+    }
+
+    pub(super) fn apply(&mut self, rule: &'static Rule) {
+        if !self.subject.homes().flat_map(allowed).any(|id| id == rule.id) {
+            (rule.check)(self.subject, &mut Reporter { rule, findings: self });
+        }
+    }
+
+    /// The findings in order of line, and what could not be checked.
+    pub(super) fn finish(mut self) -> (Vec<Finding>, BTreeSet<String>) {
+        self.all.sort_by_key(|it| it.line);
+        (self.all, self.unknown)
+    }
+}
+
+/// The rules that an object, a template or a function of a `stack.yml` silences.
+fn allowed(home: &Value) -> impl Iterator<Item = &str> {
+    let lists = [&home["metadata"], home]
+        .into_iter()
+        .filter_map(|it| it["annotations"][LINT_ALLOW_ANNOTATION].as_str());
+    lists.flat_map(|it| it.split(',')).map(str::trim).filter(|it| !it.is_empty())
+}
+
+impl Reporter<'_, '_> {
+    /// Reports a mistake in a field of the subject.
+    pub(super) fn add(&mut self, at: &FieldPath, message: impl Display, fix: impl Display) {
+        self.add_if_sure(true, at, message, fix);
+    }
+
+    /// The same, as no more than a warning unless `is_sure`.
+    pub(super) fn add_if_sure(
+        &mut self,
+        is_sure: bool,
+        at: &FieldPath,
+        message: impl Display,
+        fix: impl Display,
+    ) {
+        let object = self.findings.subject.object;
+        let mut around = at.steps().iter().scan(object.value, |value, step| {
+            *value = match step {
+                Step::Key(key) => &value[key],
+                Step::Index(index) => &value[index],
+            };
+            Some(*value)
+        });
+        if !around.any(|it| allowed(it).any(|id| id == self.rule.id)) {
+            self.push(is_sure, &Content::whole(object), at, &message, &fix);
+        }
+    }
+
+    /// Reports a mistake in a document that the subject holds.
+    pub(super) fn add_within(
+        &mut self,
+        content: &Content,
+        at: &FieldPath,
+        message: impl Display,
+        fix: impl Display,
+    ) {
+        self.push(true, content, at, &message, &fix);
+    }
+
+    fn push(
+        &mut self,
+        is_sure: bool,
+        content: &Content,
+        at: &FieldPath,
+        message: &dyn Display,
+        fix: &dyn Display,
+    ) {
+        let (place, object) = (content.place(at), &content.object);
+        self.findings.all.push(Finding {
+            rule: self.rule,
+            severity: if is_sure { self.rule.severity } else { Severity::Warning },
+            file: object.document.file().to_owned(),
+            line: place.line,
+            field: at.to_string(),
+            message: object.about(message),
+            fix: fix.to_string(),
+            excerpt: Excerpt::new(object.document.line(place.line), place),
+        });
+    }
+
+    /// Says that something about the subject could not be checked.
+    pub(super) fn not_checked(&mut self, what: impl Display) {
+        self.findings.unknown.insert(what.to_string());
+    }
+}

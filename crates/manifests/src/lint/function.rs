@@ -1,0 +1,136 @@
+//! OpenFaaS functions, alike whether a Deployment or a `stack.yml` describes them.
+
+use std::collections::BTreeMap;
+
+use berth_api::Duration;
+use berth_engine::{
+    field_path::FieldPath,
+    merge::{DEFAULT_WRITE_TIMEOUT, FUNCTION_LABEL, WRITE_TIMEOUT, hook_length},
+    pod::Container,
+    prospect::{Entry, Prospect},
+    snapshot::Kind,
+};
+use serde_json::{Value, json};
+
+use super::{
+    schema::is_placeholder,
+    subject::{Subject, Template},
+};
+use crate::openfaas::{self, EXEC_TIMEOUT, FUNCTION_NAMESPACE, Setting};
+
+/// Variables that only the OpenFaaS gateway and provider have. They have `write_timeout` too.
+const PLATFORM_VARIABLES: [&str; 3] =
+    ["functions_provider_url", "upstream_timeout", "function_namespace"];
+
+pub(super) struct Function {
+    /// How a message names it, where the object is not the function.
+    pub(super) title: String,
+    /// Those whose values are known, each with its place.
+    pub(super) variables: BTreeMap<String, (FieldPath, String)>,
+    /// Whether it is known to be a function, and does not only have a function's variables.
+    pub(super) is_sure: bool,
+    /// Whether it is a template, whose grace period is its author's to set.
+    pub(super) is_template: bool,
+    /// Its grace period in seconds and its preStop's length, if admission's part in them is known.
+    pub(super) stop: Option<(i64, Duration)>,
+}
+
+impl Function {
+    pub(super) fn duration(&self, variable: &str) -> Option<(&FieldPath, Duration)> {
+        let (at, text) = self.variables.get(variable)?;
+        Some((at, text.parse().ok()?))
+    }
+
+    /// How long a call can last, and the variable that says so.
+    pub(super) fn longest_call(&self) -> Option<(&FieldPath, Duration)> {
+        let (write, exec) = (self.duration(WRITE_TIMEOUT), self.duration(EXEC_TIMEOUT));
+        let exec = exec.filter(|(_, it)| {
+            *it > Duration::ZERO && (write.is_some() || *it > DEFAULT_WRITE_TIMEOUT)
+        });
+        write.into_iter().chain(exec).min_by_key(|(_, it)| *it)
+    }
+}
+
+pub(super) fn all(subject: &Subject) -> Vec<Function> {
+    match &subject.template {
+        Some(template) => in_template(subject, template),
+        None => openfaas::functions(subject.object, subject.around.options.environment)
+            .iter()
+            .map(|it| described(subject, it))
+            .collect(),
+    }
+}
+
+fn stop(prospect: &Prospect, container: Option<&Container>) -> Option<(i64, Duration)> {
+    let hook = container.and_then(|it| it.lifecycle.as_ref()?.pre_stop.as_ref());
+    let grace = prospect
+        .spec()
+        .termination_grace_period_seconds
+        .filter(|_| prospect.entry == Entry::Admitted)?;
+    Some((grace, hook.and_then(hook_length).unwrap_or_default()))
+}
+
+fn in_template(subject: &Subject, Template { at, prospect, .. }: &Template) -> Vec<Function> {
+    let containers = prospect.spec().containers.as_deref().unwrap_or_default();
+    let function = |(index, container): (usize, &Container)| {
+        let at = at.key("containers").index(index).key("env");
+        let mut variables = BTreeMap::new();
+        for (index, it) in subject.object.get(&at).as_array().into_iter().flatten().enumerate() {
+            let name = it["name"].as_str().unwrap_or_default().to_owned();
+            match it["value"].as_str().filter(|it| !is_placeholder(it)) {
+                Some(value) => {
+                    variables.insert(name, (at.index(index).key("value"), value.to_owned()))
+                }
+                None => variables.remove(&name),
+            };
+        }
+        let is_named = prospect
+            .labels()
+            .get(FUNCTION_LABEL)
+            .is_some_and(|it| containers.len() == 1 || container.name.as_ref() == Some(it));
+        let is_sure = is_named || variables.contains_key("fprocess");
+        let is_likely = variables.contains_key(WRITE_TIMEOUT)
+            && !PLATFORM_VARIABLES.iter().any(|it| variables.contains_key(*it));
+        (is_sure || is_likely).then(|| Function {
+            title: String::new(),
+            variables,
+            is_sure,
+            is_template: true,
+            stop: stop(prospect, Some(container)),
+        })
+    };
+    containers.iter().enumerate().filter_map(function).collect()
+}
+
+/// Runs the pod that OpenFaaS would make through admission.
+fn described(subject: &Subject, function: &openfaas::Function) -> Function {
+    let known = |all: &BTreeMap<String, Setting>| -> BTreeMap<String, (FieldPath, String)> {
+        all.iter()
+            .filter_map(|(key, it)| Some((key.clone(), (it.at.clone(), it.text.clone().ok()?))))
+            .collect()
+    };
+    let map = |all| known(all).into_iter().map(|(key, (_, text))| (key, text)).collect::<Value>();
+    let (name, variables) =
+        (function.name.text.as_deref().unwrap_or_default(), known(&function.environment));
+    let namespace = function
+        .namespace
+        .as_ref()
+        .and_then(|it| it.text.as_deref().ok())
+        .unwrap_or(FUNCTION_NAMESPACE);
+    let mut labels = map(&function.labels);
+    labels[FUNCTION_LABEL] = name.into();
+    let env: Vec<_> =
+        variables.iter().map(|(name, (_, value))| json!({"name": name, "value": value})).collect();
+    let pod = json!({
+        "metadata": {"name": name, "namespace": namespace, "labels": labels, "annotations": map(&function.annotations)},
+        "spec": {"containers": [{"name": name, "env": env}]},
+    });
+    let prospect = subject.around.prospects.of(Kind::Pod, pod.to_string().as_bytes()).ok();
+    Function {
+        title: if subject.object.is_typed() { String::new() } else { format!("function {name}: ") },
+        variables,
+        is_sure: true,
+        is_template: false,
+        stop: prospect.and_then(|it| stop(&it, it.spec().containers.iter().flatten().next())),
+    }
+}

@@ -1,0 +1,154 @@
+//! Finding placement mistakes in manifests, with or without a cluster.
+//!
+//! Each object becomes a [`Subject`], which every rule in [`RULES`] then looks at.
+
+mod finding;
+mod function;
+mod rules;
+mod schema;
+mod subject;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_api::Duration;
+use berth_engine::{
+    configuration::Release,
+    merge::ACK_WAIT,
+    prospect::Prospects,
+    snapshot::{Kind, Loader, Snapshot},
+    words::list,
+};
+pub use finding::{Excerpt, Finding, Severity};
+pub use rules::{RULES, Rule};
+
+use self::{finding::Findings, subject::Subject};
+use crate::{Document, Object, openfaas::Environment};
+
+/// The kinds that manifests are judged against, whether they come from a cluster or from the files.
+pub const SURROUNDINGS: &[Kind] = &[
+    Kind::PlacementProfile,
+    Kind::PlacementPool,
+    Kind::ClusterPlacement,
+    Kind::Node,
+    Kind::Namespace,
+    Kind::PriorityClass,
+    Kind::RuntimeClass,
+    Kind::StorageClass,
+    Kind::PersistentVolumeClaim,
+];
+
+/// How to lint.
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    /// The namespace of objects that name none.
+    pub namespace: &'a str,
+    /// The Kubernetes that the files are for.
+    pub release: Release,
+    /// The rules to leave out.
+    pub allowed: &'a [&'static Rule],
+    /// The variables that a `stack.yml` may use.
+    pub environment: Environment<'a>,
+}
+
+/// The outcome of [`lint`].
+#[derive(Debug, Default)]
+pub struct Report {
+    /// In the order of the files.
+    pub findings: Vec<Finding>,
+    /// What could not be judged.
+    pub not_checked: Vec<String>,
+    /// How many objects were looked at.
+    pub objects: usize,
+}
+
+/// What every subject is judged against.
+struct Surroundings<'a> {
+    options: Options<'a>,
+    snapshot: &'a Snapshot,
+    prospects: Prospects<'a>,
+    /// The most patient queue worker's ack wait, and what sets it.
+    ack_wait: Option<(Duration, String)>,
+    /// The SchedulerPolicy that reads each ConfigMap entry, by the entry's map and key.
+    scheduler_entries: BTreeMap<(&'a str, &'a str), &'a str>,
+}
+
+/// Lints documents, as additions to whatever `cluster` holds.
+pub fn lint(documents: &[Document], mut cluster: Loader, options: Options) -> Report {
+    let objects: Vec<_> = documents.iter().flat_map(Document::objects).collect();
+    for object in &objects {
+        if let Some(kind) =
+            Kind::of(object.api_version, object.kind).filter(|it| SURROUNDINGS.contains(it))
+        {
+            let json =
+                object.applied(kind.is_namespaced().then_some(options.namespace)).to_string();
+            // One that cannot be read stays unknown. Its mistakes are for the rules to report.
+            let _ = cluster.propose(kind, json.as_bytes());
+        }
+    }
+    let snapshot = cluster.snapshot();
+    let around = Surroundings {
+        options,
+        snapshot,
+        prospects: Prospects::new(snapshot),
+        ack_wait: ack_wait(&objects, snapshot),
+        scheduler_entries: objects.iter().filter_map(scheduler_entry).collect(),
+    };
+
+    let mut report = Report { objects: objects.len(), ..Report::default() };
+    let mut unknown: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for object in &objects {
+        let subject = Subject::new(object, &around);
+        let mut findings = Findings::new(&subject);
+        for rule in RULES.iter().filter(|rule| options.allowed.iter().all(|it| it.id != rule.id)) {
+            findings.apply(rule);
+        }
+        let (found, gaps) = findings.finish();
+        report.findings.extend(found);
+        for gap in gaps {
+            unknown.entry(gap).or_default().insert(subject.title());
+        }
+    }
+    report.not_checked =
+        unknown.into_iter().map(|(what, of)| format!("{what} ({})", list(of, 3))).collect();
+    if snapshot.is_blank() {
+        let which = match snapshot.nodes().count() {
+            0 => "the taints and labels of real nodes".to_owned(),
+            nodes => format!("any node but the {nodes} among the files"),
+        };
+        report.not_checked.push(format!("{which}; add --cluster or --snapshot"));
+    }
+    for kind in SURROUNDINGS.iter().filter(|_| !snapshot.is_blank()) {
+        report
+            .not_checked
+            .extend(snapshot.gap(*kind).filter(|it| !report.not_checked.contains(it)));
+    }
+    report
+}
+
+/// The files have the last word, since they are what the cluster is to become.
+fn ack_wait(objects: &[Object], snapshot: &Snapshot) -> Option<(Duration, String)> {
+    let written = objects.iter().flat_map(|object| {
+        let containers =
+            object.value.pointer("/spec/template/spec/containers").and_then(|it| it.as_array());
+        let variables =
+            containers.into_iter().flatten().filter_map(|it| it["env"].as_array()).flatten();
+        let set = variables
+            .filter(|it| it["name"] == ACK_WAIT)
+            .map(|it| (&it["value"], format!("{} {}", object.kind, object.name())));
+        let in_values = object.value["queueWorker"]
+            .get("ackWait")
+            .map(|it| (it, object.document.file().to_owned()));
+        set.chain(in_values)
+            .filter_map(|(value, source)| Some((value.as_str()?.parse().ok()?, source)))
+    });
+    let running = snapshot
+        .values_of(ACK_WAIT)
+        .filter_map(|(id, value)| Some((value.parse().ok()?, id.to_string())));
+    written.max().or_else(|| running.max())
+}
+
+fn scheduler_entry<'a>(object: &Object<'a>) -> Option<((&'a str, &'a str), &'a str)> {
+    crate::berth_kind(object).filter(|it| *it == crate::Kind::Scheduler)?;
+    let reference = &object.value["spec"]["configMapRef"];
+    Some(((reference["name"].as_str()?, reference["key"].as_str()?), object.name()))
+}

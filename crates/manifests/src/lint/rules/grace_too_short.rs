@@ -1,0 +1,96 @@
+use berth_api::Duration;
+use berth_engine::{
+    merge::{DEFAULT_WRITE_TIMEOUT, WRITE_TIMEOUT, hook_length},
+    prospect::Entry,
+};
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "grace-too-short",
+    severity: Severity::Error,
+    catches: "A grace period shorter than a preStop hook's sleep plus the OpenFaaS watchdog's \
+        `write_timeout`, once profiles are applied. In a `stack.yml` it is a warning, since \
+        the paid editions set the grace period themselves.",
+    why: "the kubelet kills a pod when its grace period ends, so a scale-down or a rollout \
+        cuts calls off",
+    given: "",
+    bad: "
+containers:
+- name: app
+  env:
+  - {name: fprocess, value: ./handler}
+  - {name: write_timeout, value: 10m}
+",
+    good: "
+containers:
+- name: app
+  env:
+  - {name: fprocess, value: ./handler}
+  - {name: write_timeout, value: 10m}
+terminationGracePeriodSeconds: 610
+",
+    check,
+};
+
+const FIELD: &str = "terminationGracePeriodSeconds";
+const PROFILE: &str = "a PlacementProfile with termination.preset: OpenFaaS";
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    let own = subject
+        .template
+        .as_ref()
+        .map(|it| it.at.key(FIELD))
+        .filter(|at| !subject.object.get(at).is_null());
+    let mut is_reported = false;
+    for function in &subject.functions {
+        let Some((grace, pre_stop)) = function.stop else { continue };
+        let written = function.duration(WRITE_TIMEOUT);
+        let timeout = written.map_or(DEFAULT_WRITE_TIMEOUT, |(_, it)| it);
+        let needed = (pre_stop + timeout).ceil_secs();
+        let Some(at) = own.as_ref().or(written.map(|(at, _)| at)).filter(|_| grace < needed) else {
+            continue;
+        };
+        let hook = if pre_stop == Duration::ZERO {
+            String::new()
+        } else {
+            format!("preStop takes {pre_stop} and ")
+        };
+        let message = format!(
+            "{}the grace period is {grace}s, but {hook}a call may take {timeout}",
+            function.title
+        );
+        let fix = if function.is_template {
+            format!("set {FIELD} above {needed}, or apply {PROFILE}")
+        } else {
+            format!("apply {PROFILE}, which berth convert writes")
+        };
+        report.add_if_sure(
+            function.is_sure && function.is_template && written.is_some(),
+            at,
+            message,
+            fix,
+        );
+        is_reported = true;
+    }
+
+    let Some(template) =
+        subject.template.as_ref().filter(|it| !is_reported && it.prospect.entry == Entry::Admitted)
+    else {
+        return;
+    };
+    let spec = template.prospect.spec();
+    let grace = spec.termination_grace_period_seconds.unwrap_or_default();
+    for (index, container) in spec.containers.iter().flatten().enumerate() {
+        let sleep = container.lifecycle.as_ref().and_then(|it| hook_length(it.pre_stop.as_ref()?));
+        if let Some(sleep) = sleep.filter(|it| it.ceil_secs() > grace) {
+            let at = template.at.key("containers").index(index).key("lifecycle").key("preStop");
+            let message = format_args!("the grace period is {grace}s, but preStop takes {sleep}");
+            report.add(
+                own.as_ref().unwrap_or(&at),
+                message,
+                format_args!("set {FIELD} above {}", sleep.ceil_secs()),
+            );
+        }
+    }
+}

@@ -1,0 +1,52 @@
+use berth_engine::{field_path::FieldPath, snapshot, words::suggestion};
+
+use crate::{Kind, berth_kind, resources};
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "invalid-resource",
+    severity: Severity::Error,
+    catches: "Whatever the API server or the operator would refuse in one of Berth's resources. \
+        With a cluster, that includes a pool that a profile names and that does not exist.",
+    why: "the resource would be refused, or stored and then not applied",
+    given: "",
+    bad: "
+apiVersion: berth.dev/v1alpha1
+kind: PlacementProfile
+metadata: {name: functions}
+spec:
+  namespaceSelector: {}
+  failurePolicy: Fail
+",
+    good: "
+apiVersion: berth.dev/v1alpha1
+kind: PlacementProfile
+metadata: {name: functions}
+spec:
+  namespaceSelector: {matchLabels: {team: functions}}
+  failurePolicy: Fail
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    let (object, snapshot) = (subject.object, subject.around.snapshot);
+    for problem in resources::problems(object, subject.around.options.release) {
+        let (message, fix) = super::advice(&problem);
+        report.add(&problem.path, message, fix);
+    }
+    if berth_kind(object) != Some(Kind::Profile) || !snapshot.knows(snapshot::Kind::PlacementPool) {
+        return;
+    }
+    let (at, pools) = (FieldPath::of(&["spec", "pools"]), &snapshot.policies().pools);
+    for (index, name) in object.get(&at).as_array().into_iter().flatten().enumerate() {
+        if let Some(name) = name.as_str().filter(|it| !pools.contains_key(*it)) {
+            let fix = format!(
+                "create it, or correct the name{}",
+                suggestion(name, pools.keys().map(String::as_str))
+            );
+            report.add(&at.index(index), format_args!("there is no PlacementPool {name}"), fix);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+use berth_api::pool::{CONTROL_PLANE_ROLES, Effect};
+use berth_engine::node::Mark;
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "master-role",
+    severity: Severity::Warning,
+    catches: "A toleration or a selector for the `master` role, with none for `control-plane`.",
+    why: "kubeadm stopped setting the master label in Kubernetes 1.24, and the master taint in \
+        1.25",
+    given: "",
+    bad: "
+tolerations:
+- {key: node-role.kubernetes.io/master, effect: NoSchedule}
+",
+    good: "
+tolerations:
+- {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+",
+    check,
+};
+
+const CONTROL_PLANE: &str = CONTROL_PLANE_ROLES[0];
+const MASTER: &str = CONTROL_PLANE_ROLES[1];
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    // OpenShift keeps the old name.
+    let around = subject.around;
+    if around.snapshot.nodes().any(|it| it.labels().contains_key(MASTER))
+        && around.prospects.taints.iter().all(|it| it.key != CONTROL_PLANE)
+    {
+        return;
+    }
+    let taint = Mark {
+        key: CONTROL_PLANE.to_owned(),
+        effect: Some(Effect::NoSchedule),
+        value: String::new(),
+    };
+    for (at, list) in &subject.tolerations {
+        let all = subject.in_effect(list);
+        let has_both = taint.is_tolerated_by(all)
+            || all.iter().any(|it| it.key.as_deref() == Some(CONTROL_PLANE));
+        if let Some(index) =
+            list.iter().position(|it| it.key.as_deref() == Some(MASTER)).filter(|_| !has_both)
+        {
+            let fix = format_args!("add the toleration {}", super::toleration_for(&taint));
+            report.add(
+                &at.index(index).key("key"),
+                "it tolerates the master role, but not control-plane",
+                fix,
+            );
+        }
+    }
+
+    let requirements = |key| {
+        subject.survey.each("NodeSelectorRequirement").filter(move |it| it.value["key"] == key)
+    };
+    let in_affinity =
+        requirements(MASTER).next().filter(|_| requirements(CONTROL_PLANE).next().is_none());
+    let in_selector =
+        subject.survey.each("PodSpec").find(|it| it.value["nodeSelector"].get(MASTER).is_some());
+    let places = in_affinity
+        .map(|it| it.at.key("key"))
+        .into_iter()
+        .chain(in_selector.map(|it| it.at.key("nodeSelector").key(MASTER)));
+    for at in places {
+        report.add(
+            &at,
+            "it tells nodes apart by the master role",
+            format_args!("use {CONTROL_PLANE}"),
+        );
+    }
+}

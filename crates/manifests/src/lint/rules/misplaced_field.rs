@@ -1,0 +1,40 @@
+use crate::lint::schema::{Cause, Stray};
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "misplaced-field",
+    severity: Severity::Error,
+    catches: "A field that belongs at another level, such as `tolerations` under a container or on \
+        a Deployment's own spec.",
+    why: "a field in the wrong place is refused or dropped, and never takes effect",
+    given: "",
+    bad: "
+containers:
+- name: app
+  nodeSelector: {pool: gpu}
+",
+    good: "
+containers:
+- name: app
+nodeSelector: {pool: gpu}
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    for Stray { key, at, within, is_sure, cause } in &subject.survey.strays {
+        if let Cause::Misplaced(home) = cause {
+            let fix = match home.steps() {
+                [] => "move it to the top level".to_owned(),
+                _ => format!("move it under {home}"),
+            };
+            report.add_if_sure(
+                *is_sure,
+                at,
+                format_args!("{key} does not belong in {within}"),
+                fix,
+            );
+        }
+    }
+}

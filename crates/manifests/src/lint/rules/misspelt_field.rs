@@ -1,0 +1,36 @@
+use crate::lint::schema::{Cause, Stray};
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "misspelt-field",
+    severity: Severity::Error,
+    catches: "A field that Kubernetes lacks, and that is close to one that it has. In a custom \
+        resource or in Helm values only tolerations are checked, and findings are warnings.",
+    why: "kubectl refuses an unknown field, and some Helm modes drop it with only a warning",
+    given: "",
+    bad: "
+nodeSelector: {pool: gpu}
+tolerations:
+- {key: dedicated, operation: Equal, value: training}
+",
+    good: "
+nodeSelector: {pool: gpu}
+tolerations:
+- {key: dedicated, operator: Equal, value: training}
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    for Stray { key, at, within, is_sure, cause } in &subject.survey.strays {
+        if let Cause::Misspelt(meant) = cause {
+            report.add_if_sure(
+                *is_sure,
+                at,
+                format_args!("{within} has no field {key}"),
+                format_args!("write {meant}"),
+            );
+        }
+    }
+}

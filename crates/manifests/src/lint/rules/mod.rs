@@ -1,0 +1,125 @@
+//! The rules, one in each file. Each documents itself, and its examples are its first test.
+
+mod ack_wait;
+mod exists_with_value;
+mod grace_too_short;
+mod ignored_timeout;
+mod invalid_resource;
+mod master_role;
+mod misplaced_field;
+mod misspelt_field;
+mod node_name;
+mod node_name_volume;
+mod refused_pod;
+mod rollout_blocked;
+mod scheduler_config;
+mod selector_without_toleration;
+mod spread_counts_tainted;
+mod toleration_alone;
+mod toleration_key;
+mod toleration_near_miss;
+mod toleration_seconds;
+mod unknown_field;
+mod unknown_value;
+mod unquoted_value;
+mod wildcard_toleration;
+mod wrong_type;
+
+use berth_engine::{
+    field_path::Problem, node::Mark, prospect::HOSTNAME_LABEL, shell, words::suggestion,
+};
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use super::{Severity, finding::Reporter, subject::Subject};
+
+/// Every rule, in the order of the reference.
+pub static RULES: &[Rule] = &[
+    misspelt_field::RULE,
+    misplaced_field::RULE,
+    unknown_field::RULE,
+    unquoted_value::RULE,
+    wrong_type::RULE,
+    unknown_value::RULE,
+    exists_with_value::RULE,
+    toleration_key::RULE,
+    toleration_seconds::RULE,
+    toleration_near_miss::RULE,
+    toleration_alone::RULE,
+    selector_without_toleration::RULE,
+    wildcard_toleration::RULE,
+    master_role::RULE,
+    node_name::RULE,
+    node_name_volume::RULE,
+    grace_too_short::RULE,
+    ignored_timeout::RULE,
+    ack_wait::RULE,
+    rollout_blocked::RULE,
+    spread_counts_tainted::RULE,
+    invalid_resource::RULE,
+    refused_pod::RULE,
+    scheduler_config::RULE,
+];
+
+/// One kind of mistake. In an example, a document without a `kind` is part of a pod's spec.
+#[derive(Debug)]
+pub struct Rule {
+    /// Its name in output, flags and annotations.
+    pub id: &'static str,
+    /// The most that a finding of it can be.
+    pub severity: Severity,
+    /// What it reports, as Markdown.
+    pub catches: &'static str,
+    /// Why that matters, as one clause.
+    pub why: &'static str,
+    /// The other manifests that the examples need, if any.
+    pub given: &'static str,
+    /// An example that breaks it.
+    pub bad: &'static str,
+    /// The same, mended.
+    pub good: &'static str,
+    pub(super) check: fn(&Subject, &mut Reporter),
+}
+
+impl Rule {
+    /// Looks a rule up by its id.
+    pub fn named(id: &str) -> Result<&'static Self, String> {
+        let ids = RULES.iter().map(|it| it.id);
+        RULES.iter().find(|it| it.id == id).ok_or_else(|| match suggestion(id, ids) {
+            hint if hint.is_empty() => {
+                "there is no such rule; berth lint --explain lists them".to_owned()
+            }
+            hint => format!("there is no such rule{hint}"),
+        })
+    }
+}
+
+impl Serialize for Rule {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.id)
+    }
+}
+
+/// The toleration for a taint, to be pasted.
+fn toleration_for(taint: &Mark) -> String {
+    let (key, effect) = (&taint.key, taint.effect_name());
+    shell::flow(&match taint.value.as_str() {
+        "" => json!({"key": key, "effect": effect}),
+        value => json!({"key": key, "value": value, "effect": effect}),
+    })
+}
+
+/// What to write in place of `nodeName`.
+fn unpin(node: &str) -> String {
+    format!("write nodeSelector: {}", shell::flow(&json!({HOSTNAME_LABEL: node})))
+}
+
+/// Parts a problem into what is wrong and what to do.
+fn advice(problem: &Problem) -> (String, String) {
+    let whole = problem.to_string();
+    match whole.split_once("; ") {
+        Some((wrong, fix)) => (wrong.to_owned(), fix.to_owned()),
+        None if problem.message.starts_with("missing field") => (whole, "add it".to_owned()),
+        None => (whole, "correct the field, or remove it".to_owned()),
+    }
+}

@@ -1,0 +1,29 @@
+use berth_engine::snapshot::Kind;
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "node-name",
+    severity: Severity::Warning,
+    catches: "`nodeName` in a workload's template.",
+    why: "such pods skip the scheduler: they ignore taints and cordons, and fail rather than \
+        wait for room",
+    given: "",
+    bad: "
+nodeName: worker-1
+",
+    good: "
+nodeSelector: {kubernetes.io/hostname: worker-1}
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    let Some(template) = subject.template.as_ref().filter(|it| it.kind != Kind::Pod) else {
+        return;
+    };
+    let at = template.at.key("nodeName");
+    if let Some(node) = subject.object.get(&at).as_str().filter(|it| !it.is_empty()) {
+        report.add(&at, format_args!("its pods are pinned to node {node}"), super::unpin(node));
+    }
+}

@@ -1,0 +1,90 @@
+use berth_engine::{
+    field_path::FieldPath,
+    prospect::{HOSTNAME_LABEL, Rivalry, Room},
+    snapshot::Kind,
+    words::count,
+};
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "rollout-blocked",
+    severity: Severity::Error,
+    catches: "A rollout that adds a pod before it removes one, where host ports or anti-affinity \
+        leave no room for that pod. With the default strategy, a Deployment of up to three \
+        replicas does so. It is an error when the pods are tied to one node, a warning when \
+        the nodes are too few or not known, and silent when there is a spare one.",
+    why: "the new pod waits for an old one to go and the old one waits for the new, so the \
+        rollout never ends",
+    given: "",
+    bad: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: proxy}
+spec:
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/hostname: edge-1}
+      containers:
+      - {name: proxy, ports: [{containerPort: 80, hostPort: 80}]}
+",
+    good: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: proxy}
+spec:
+  strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/hostname: edge-1}
+      containers:
+      - {name: proxy, ports: [{containerPort: 80, hostPort: 80}]}
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    let Some(template) = &subject.template else { return };
+    let Some(Rivalry { port, topology_key, room }) = template.prospect.rivalry() else { return };
+    let replicas = template.prospect.replicas();
+    let domain = if topology_key == HOSTNAME_LABEL {
+        "node".to_owned()
+    } else {
+        format!("{topology_key} value")
+    };
+    let consequence = match room {
+        Room::Seen(room) if room > replicas => return,
+        Room::Seen(room) => {
+            format!("it has {} for {}", count(room, &domain), count(replicas, "replica"))
+        }
+        Room::One => format!("both need the same {domain}"),
+        Room::Unknown => format!("it needs {}", count(replicas + 1, &domain)),
+    };
+    let (at, cause) = match port {
+        Some(port) => (
+            holder(subject, port).unwrap_or_else(|| template.at.clone()),
+            format!("host port {port}"),
+        ),
+        None => (template.at.key("affinity").key("podAntiAffinity"), "anti-affinity".to_owned()),
+    };
+    let strategy = if template.kind == Kind::DaemonSet { "updateStrategy" } else { "strategy" };
+    report.add_if_sure(
+        room == Room::One,
+        &at,
+        format_args!("{cause} keeps a rollout's new pod away from the old, and {consequence}"),
+        format_args!(
+            "set spec.{strategy} to {{rollingUpdate: {{maxSurge: 0, maxUnavailable: 1}}}}"
+        ),
+    );
+}
+
+fn holder(subject: &Subject, port: i32) -> Option<FieldPath> {
+    let with = |key| {
+        subject
+            .survey
+            .each("ContainerPort")
+            .find(|it| it.value[key] == port)
+            .map(|it| it.at.key(key))
+    };
+    with("hostPort").or_else(|| with("containerPort"))
+}

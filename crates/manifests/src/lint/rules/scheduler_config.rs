@@ -1,0 +1,68 @@
+use berth_api::scheduler::Fate;
+use berth_engine::{
+    configuration::{check_file, translate},
+    field_path::FieldPath,
+};
+
+use crate::embedded::{self, Content};
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "scheduler-config",
+    severity: Severity::Error,
+    catches: "A KubeSchedulerConfiguration or a legacy Policy, bare or in a ConfigMap, that the \
+        kube-scheduler of `--kubernetes-version` would refuse or fail on. An entry that a \
+        SchedulerPolicy among the files names is judged as Berth would read it, so it may be \
+        in an old form.",
+    why: "a scheduler with a bad configuration does not start, or starts and places no pod",
+    given: "",
+    bad: "
+apiVersion: kubescheduler.config.k8s.io/v1beta2
+kind: KubeSchedulerConfiguration
+",
+    good: "
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    let (object, around) = (subject.object, subject.around);
+    let policy_of = |key: &str| around.scheduler_entries.get(&(object.name(), key)).copied();
+    let mut all = embedded::scheduler_configurations(object);
+    all.retain(|it| it.key().and_then(policy_of).is_none());
+    for (key, text) in embedded::entries(object) {
+        let is_meant = policy_of(key).is_some() || embedded::names_scheduler_kind(text);
+        match is_meant.then(|| Content::entry(object, key, text)) {
+            Some(Ok(content)) if policy_of(key).is_some() => all.push(content),
+            Some(Err(why)) => report.add(
+                &FieldPath::of(&["data", key]),
+                format_args!("{key} cannot be read: {why}"),
+                "correct the entry",
+            ),
+            _ => {}
+        }
+    }
+    for content in &all {
+        let outcome = match content.key().and_then(policy_of) {
+            Some(policy) => {
+                translate(content.value(), policy, around.options.release).map(|it| it.notes)
+            }
+            None => check_file(content.value(), around.options.release),
+        };
+        match outcome {
+            Ok(notes) => notes
+                .iter()
+                .filter(|it| it.fate == Fate::Unchecked)
+                .for_each(|it| report.not_checked(&it.message)),
+            Err(problems) => {
+                for problem in &problems.0 {
+                    let (message, fix) = super::advice(problem);
+                    report.add_within(content, &problem.path, message, fix);
+                }
+            }
+        }
+    }
+}

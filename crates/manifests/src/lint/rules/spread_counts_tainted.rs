@@ -1,0 +1,62 @@
+use berth_engine::prospect::HOSTNAME_LABEL;
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "spread-counts-tainted",
+    severity: Severity::Warning,
+    catches: "A `DoNotSchedule` spread without `nodeTaintsPolicy: Honor`. Where nodes are known, \
+        some domain must be wholly closed to the pod. Where they are not, the spread must be \
+        over all nodes.",
+    why: "a tainted node counts as an empty domain, so pods stay Pending once the others hold \
+        maxSkew each",
+    given: "",
+    bad: "
+topologySpreadConstraints:
+- maxSkew: 1
+  topologyKey: kubernetes.io/hostname
+  whenUnsatisfiable: DoNotSchedule
+  labelSelector: {matchLabels: {app: web}}
+",
+    good: "
+topologySpreadConstraints:
+- maxSkew: 1
+  topologyKey: kubernetes.io/hostname
+  whenUnsatisfiable: DoNotSchedule
+  labelSelector: {matchLabels: {app: web}}
+  nodeTaintsPolicy: Honor
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    let Some(template) = &subject.template else { return };
+    let prospect = &template.prospect;
+    let tolerates_all = prospect
+        .tolerations()
+        .iter()
+        .any(|it| it.key.is_none() && it.effect.as_deref().is_none_or(|it| it == "NoSchedule"));
+    for part in subject.survey.each("TopologySpreadConstraint") {
+        let key = part.value["topologyKey"].as_str().unwrap_or_default();
+        // Whoever writes Ignore has thought about it.
+        if part.value["whenUnsatisfiable"] != "DoNotSchedule"
+            || !part.value["nodeTaintsPolicy"].is_null()
+        {
+            continue;
+        }
+        let message = match prospect.domains(key) {
+            Some(mut domains) => domains.closed.pop_first().map(|(value, taint)| {
+                format!("its spread counts {key}={value}, which {taint} closes to it")
+            }),
+            None => {
+                (key == HOSTNAME_LABEL && !tolerates_all && !prospect.selects_nodes()).then(|| {
+                    "its spread counts every node, tainted ones such as the control plane included"
+                        .to_owned()
+                })
+            }
+        };
+        if let Some(message) = message {
+            report.add(&part.at.key("whenUnsatisfiable"), message, "add nodeTaintsPolicy: Honor");
+        }
+    }
+}

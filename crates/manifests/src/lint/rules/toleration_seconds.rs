@@ -1,0 +1,38 @@
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "toleration-seconds",
+    severity: Severity::Error,
+    catches: "`tolerationSeconds` without the effect `NoExecute`.",
+    why: "only NoExecute evicts, so the API server refuses a time limit with any other effect",
+    given: "",
+    bad: "
+nodeSelector: {pool: gpu}
+tolerations:
+- {key: dedicated, value: training, effect: NoSchedule, tolerationSeconds: 60}
+",
+    good: "
+nodeSelector: {pool: gpu}
+tolerations:
+- {key: dedicated, value: training, effect: NoSchedule}
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    for part in subject.survey.each("Toleration") {
+        // Any other word is a mistake of its own.
+        let is_other = ["", "NoSchedule", "PreferNoSchedule"]
+            .contains(&part.value["effect"].as_str().unwrap_or_default());
+        if is_other && !part.value["tolerationSeconds"].is_null() {
+            let (at, fix) =
+                (part.at.key("tolerationSeconds"), "remove it, or write effect: NoExecute");
+            report.add_if_sure(
+                part.is_sure,
+                &at,
+                "tolerationSeconds needs the effect NoExecute",
+                fix,
+            );
+        }
+    }
+}

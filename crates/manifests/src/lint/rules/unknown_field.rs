@@ -1,0 +1,31 @@
+use berth_engine::configuration::Release;
+
+use crate::lint::schema::{Cause, Stray};
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "unknown-field",
+    severity: Severity::Warning,
+    catches: "Any other field that a built-in workload lacks. It may belong to a newer Kubernetes \
+        than Berth knows.",
+    why: "kubectl refuses an unknown field, and some Helm modes drop it with only a warning",
+    given: "",
+    bad: "
+gracePeriod: 600
+",
+    good: "
+terminationGracePeriodSeconds: 600
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    for Stray { key, at, within, cause, .. } in &subject.survey.strays {
+        if let Cause::Unknown = cause {
+            let message =
+                format_args!("{within} has no field {key} in Kubernetes {}", Release::KNOWN);
+            report.add(at, message, "remove it, or look up its name with kubectl explain");
+        }
+    }
+}

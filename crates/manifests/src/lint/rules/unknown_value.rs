@@ -1,0 +1,64 @@
+use berth_engine::words::nearest;
+
+use crate::lint::schema::is_placeholder;
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "unknown-value",
+    severity: Severity::Error,
+    catches: "An effect, an operator or a spread policy that is in the wrong case, or does not \
+        exist.",
+    why: "the API server knows these words only in their exact spelling, and refuses the pod",
+    given: "",
+    bad: "
+nodeSelector: {pool: gpu}
+tolerations:
+- {key: dedicated, value: training, effect: noschedule}
+",
+    good: "
+nodeSelector: {pool: gpu}
+tolerations:
+- {key: dedicated, value: training, effect: NoSchedule}
+",
+    check,
+};
+
+const POLICIES: &[&str] = &["Honor", "Ignore"];
+
+/// Each type's fields that take one of a few words.
+const WORDS: [(&str, &str, &[&str]); 7] = [
+    ("Toleration", "effect", &["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+    ("Toleration", "operator", &["Equal", "Exists"]),
+    ("NodeSelectorRequirement", "operator", &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]),
+    ("LabelSelectorRequirement", "operator", &["In", "NotIn", "Exists", "DoesNotExist"]),
+    ("TopologySpreadConstraint", "whenUnsatisfiable", &["DoNotSchedule", "ScheduleAnyway"]),
+    ("TopologySpreadConstraint", "nodeAffinityPolicy", POLICIES),
+    ("TopologySpreadConstraint", "nodeTaintsPolicy", POLICIES),
+];
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    for (name, field, words) in WORDS {
+        for part in subject.survey.each(name) {
+            let written = part.value[field].as_str().unwrap_or_default();
+            let is_default =
+                written.is_empty() && (name == "Toleration" || part.value[field].is_null());
+            if is_default || words.contains(&written) || is_placeholder(written) {
+                continue;
+            }
+            // Newer clusters can compare a taint's value.
+            let is_sure =
+                part.is_sure && !(name == "Toleration" && ["Gt", "Lt"].contains(&written));
+            let fix = match nearest(written, words.iter().copied()) {
+                Some(meant) => format!("write {meant}"),
+                None => format!("write one of {}", words.join(", ")),
+            };
+            report.add_if_sure(
+                is_sure,
+                &part.at.key(field),
+                format_args!("there is no {field} {written:?}"),
+                fix,
+            );
+        }
+    }
+}

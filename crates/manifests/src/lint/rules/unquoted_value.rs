@@ -1,0 +1,33 @@
+use serde_json::Value;
+
+use crate::lint::schema::{Misfit, Shape};
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "unquoted-value",
+    severity: Severity::Error,
+    catches: "A label value, a variable or other text that YAML reads as a number or a boolean: \
+        `yes`, `on`, `true`, `1.30`, `007`.",
+    why: "the API server refuses a number or a boolean where it needs text",
+    given: "",
+    bad: "
+nodeSelector: {ssd: yes}
+",
+    good: r#"
+nodeSelector: {ssd: "yes"}
+"#,
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    for Misfit { at, value, wanted, is_sure } in &subject.survey.misfits {
+        let read_as = match (wanted, value) {
+            (Shape::Text, Value::Bool(_)) => "boolean",
+            (Shape::Text, Value::Number(_)) => "number",
+            _ => continue,
+        };
+        let message = format_args!("this must be text, but is read as the {read_as} {value}");
+        report.add_if_sure(*is_sure, at, message, "put the value in quotes");
+    }
+}

@@ -1,0 +1,249 @@
+//! Comparing a manifest with Kubernetes' own description of its kind.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use berth_engine::field_path::{FieldPath, Step};
+use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core};
+use schemars::SchemaGenerator;
+use serde_json::Value;
+
+/// The types of the built-in workloads, by their short names.
+static TYPES: LazyLock<BTreeMap<String, Shape>> = LazyLock::new(|| {
+    let mut generator = SchemaGenerator::default();
+    generator.subschema_for::<core::Pod>();
+    generator.subschema_for::<core::PodTemplate>();
+    generator.subschema_for::<core::ReplicationController>();
+    generator.subschema_for::<apps::Deployment>();
+    generator.subschema_for::<apps::ReplicaSet>();
+    generator.subschema_for::<apps::StatefulSet>();
+    generator.subschema_for::<apps::DaemonSet>();
+    generator.subschema_for::<batch::Job>();
+    generator.subschema_for::<batch::CronJob>();
+    generator.definitions().iter().map(|(name, schema)| (short(name), Shape::of(schema))).collect()
+});
+
+fn short(name: &str) -> String {
+    name.rsplit('.').next().unwrap_or(name).to_owned()
+}
+
+/// What a value must be.
+#[derive(Debug)]
+pub(super) enum Shape {
+    Named(String),
+    Record(BTreeMap<String, Shape>),
+    Map(Box<Shape>),
+    List(Box<Shape>),
+    Text,
+    Integer,
+    Boolean,
+    NumberOrText,
+    Anything,
+}
+
+impl Shape {
+    fn of(schema: &Value) -> Self {
+        let inner = |key| Box::new(Self::of(&schema[key]));
+        match (schema["$ref"].as_str(), schema["type"].as_str(), schema["properties"].as_object()) {
+            (Some(name), ..) => Self::Named(short(name)),
+            (.., Some(fields)) => {
+                Self::Record(fields.iter().map(|(key, it)| (key.clone(), Self::of(it))).collect())
+            }
+            _ if schema["x-kubernetes-int-or-string"] == true => Self::NumberOrText,
+            (_, Some("object"), _) => Self::Map(inner("additionalProperties")),
+            (_, Some("array"), _) => Self::List(inner("items")),
+            (_, Some("string"), _) => Self::Text,
+            (_, Some("integer"), _) => Self::Integer,
+            (_, Some("boolean"), _) => Self::Boolean,
+            _ => Self::Anything,
+        }
+    }
+
+    /// The fields of this, or of its items.
+    fn fields(&'static self) -> Option<&'static BTreeMap<String, Self>> {
+        match self {
+            Self::Named(name) => TYPES.get(name)?.fields(),
+            Self::List(item) => item.fields(),
+            Self::Record(fields) => Some(fields),
+            _ => None,
+        }
+    }
+}
+
+/// Whether the type of this name has a field.
+pub(super) fn has_field(name: &str, field: &str) -> bool {
+    TYPES.get(name).and_then(Shape::fields).is_some_and(|it| it.contains_key(field))
+}
+
+/// An object of a known type within a manifest.
+pub(super) struct Part<'a> {
+    pub(super) name: &'static str,
+    pub(super) at: FieldPath,
+    pub(super) value: &'a Value,
+    /// Whether the type is certain, and not a guess from the name of a field.
+    pub(super) is_sure: bool,
+}
+
+/// A field that its object's type lacks.
+pub(super) struct Stray<'a> {
+    pub(super) key: &'a str,
+    pub(super) at: FieldPath,
+    /// The type.
+    pub(super) within: &'static str,
+    pub(super) is_sure: bool,
+    pub(super) cause: Cause,
+}
+
+pub(super) enum Cause {
+    /// This was meant.
+    Misspelt(&'static str),
+    /// It is a field of what is here.
+    Misplaced(FieldPath),
+    Unknown,
+}
+
+/// A value of the wrong type.
+pub(super) struct Misfit<'a> {
+    pub(super) at: FieldPath,
+    pub(super) value: &'a Value,
+    pub(super) wanted: &'static Shape,
+    pub(super) is_sure: bool,
+}
+
+/// All that a comparison found.
+#[derive(Default)]
+pub(super) struct Survey<'a> {
+    pub(super) parts: Vec<Part<'a>>,
+    pub(super) strays: Vec<Stray<'a>>,
+    pub(super) misfits: Vec<Misfit<'a>>,
+}
+
+impl<'a> Survey<'a> {
+    /// Compares a value with the type of this name. `pod` is where the manifest has a pod's spec.
+    pub(super) fn add(
+        &mut self,
+        name: &str,
+        value: &'a Value,
+        at: &FieldPath,
+        pod: Option<&FieldPath>,
+        is_sure: bool,
+    ) {
+        if let Some((name, shape)) = TYPES.get_key_value(name) {
+            let mut walk = Walk {
+                survey: self,
+                steps: at.steps().to_vec(),
+                records: Vec::new(),
+                pod,
+                is_sure,
+            };
+            walk.value(name, shape, value);
+        }
+    }
+
+    /// The objects of one type.
+    pub(super) fn each(&self, name: &'static str) -> impl Iterator<Item = &Part<'a>> {
+        self.parts.iter().filter(move |it| it.name == name)
+    }
+}
+
+struct Walk<'w, 'a> {
+    survey: &'w mut Survey<'a>,
+    steps: Vec<Step>,
+    /// The type of each object around this place, with the length of its path.
+    records: Vec<(&'static str, usize)>,
+    pod: Option<&'w FieldPath>,
+    is_sure: bool,
+}
+
+impl<'a> Walk<'_, 'a> {
+    fn here(&self) -> FieldPath {
+        self.steps.iter().cloned().collect()
+    }
+
+    fn inside(&mut self, step: Step, shape: &'static Shape, value: &'a Value) {
+        self.steps.push(step);
+        self.value("", shape, value);
+        self.steps.pop();
+    }
+
+    fn value(&mut self, name: &'static str, shape: &'static Shape, value: &'a Value) {
+        match (shape, value) {
+            (Shape::Named(name), _) => {
+                TYPES.get(name).into_iter().for_each(|it| self.value(name, it, value));
+            }
+            (Shape::Record(fields), Value::Object(_)) => self.record(name, fields, value),
+            (Shape::Map(shape), Value::Object(members)) => {
+                members.iter().for_each(|(key, it)| self.inside(Step::Key(key.clone()), shape, it));
+            }
+            (Shape::List(shape), Value::Array(items)) => {
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, it)| self.inside(Step::Index(index), shape, it));
+            }
+            (Shape::Integer, Value::Number(number)) if number.is_i64() => {}
+            (_, Value::String(text)) if is_placeholder(text) => {}
+            (Shape::Anything, _)
+            | (_, Value::Null)
+            | (Shape::Text | Shape::NumberOrText, Value::String(_))
+            | (Shape::NumberOrText, Value::Number(_))
+            | (Shape::Boolean, Value::Bool(_)) => {}
+            (wanted, value) => self.survey.misfits.push(Misfit {
+                at: self.here(),
+                value,
+                wanted,
+                is_sure: self.is_sure,
+            }),
+        }
+    }
+
+    fn record(
+        &mut self,
+        name: &'static str,
+        fields: &'static BTreeMap<String, Shape>,
+        value: &'a Value,
+    ) {
+        self.survey.parts.push(Part { name, at: self.here(), value, is_sure: self.is_sure });
+        self.records.push((name, self.steps.len()));
+        // A patch has directives, such as `$patch`. A status is the cluster's own writing.
+        let members = value.as_object().into_iter().flatten();
+        for (key, member) in members.filter(|(key, _)| !key.starts_with('$') && *key != "status") {
+            if let Some(shape) = fields.get(key) {
+                self.inside(Step::Key(key.clone()), shape, member);
+            } else {
+                let (at, cause) = (self.here().key(key), self.cause(key, fields));
+                self.survey.strays.push(Stray {
+                    key,
+                    at,
+                    within: name,
+                    is_sure: self.is_sure,
+                    cause,
+                });
+            }
+        }
+        self.records.pop();
+    }
+
+    fn cause(&self, key: &str, fields: &'static BTreeMap<String, Shape>) -> Cause {
+        let around = self.records.iter().rev().find(|(name, _)| has_field(name, key));
+        let around = around.map(|(_, length)| self.steps.iter().take(*length).cloned().collect());
+        let in_pod = self.pod.filter(|_| has_field("PodSpec", key)).cloned();
+        // Every workload has containers, so they come before the kinds that few have.
+        let mut below: Vec<_> = fields
+            .iter()
+            .filter(|(_, it)| it.fields().is_some_and(|it| it.contains_key(key)))
+            .collect();
+        below.sort_by_key(|(name, _)| *name != "containers");
+        let below = below.first().map(|(name, _)| self.here().key(name));
+        let meant = berth_engine::words::nearest(key, fields.keys().map(String::as_str));
+        match (meant, in_pod.or(around).or(below)) {
+            (Some(meant), _) => Cause::Misspelt(meant),
+            (None, Some(home)) => Cause::Misplaced(home),
+            (None, None) => Cause::Unknown,
+        }
+    }
+}
+
+/// Whether text is waiting for `envsubst`, a template engine or its reader to replace it.
+pub(super) fn is_placeholder(text: &str) -> bool {
+    text.contains('$') || text.contains("{{") || text.starts_with('<') && text.ends_with('>')
+}

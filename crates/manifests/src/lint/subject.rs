@@ -1,0 +1,199 @@
+//! One object, with all that the rules ask about it worked out once.
+
+use berth_engine::{
+    configuration::Release,
+    field_path::FieldPath,
+    pod::MIRROR_ANNOTATION,
+    prospect::{Entry, Prospect},
+    snapshot::Kind,
+};
+use k8s_openapi::api::core::v1::Toleration;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Surroundings,
+    function::{self, Function},
+    schema::Survey,
+};
+use crate::{
+    Object, berth_kind, embedded, openfaas,
+    workload::{seems_to_make_pods, template_path},
+};
+
+/// The groups whose `tolerations` are not a pod's.
+const OTHER_TOLERATIONS: [&str; 3] =
+    ["resource.k8s.io", "apiextensions.k8s.io", "open-cluster-management.io"];
+
+pub(super) struct Subject<'a> {
+    pub(super) object: &'a Object<'a>,
+    pub(super) around: &'a Surroundings<'a>,
+    pub(super) survey: Survey<'a>,
+    /// Every list of tolerations, whatever the kind.
+    pub(super) tolerations: Vec<(FieldPath, Vec<Toleration>)>,
+    /// Its pod template, if it is a built-in workload that people write.
+    pub(super) template: Option<Template<'a>>,
+    pub(super) functions: Vec<Function>,
+    /// What cannot be checked.
+    pub(super) unknown: Vec<String>,
+}
+
+pub(super) struct Template<'a> {
+    /// The path of its spec.
+    pub(super) at: FieldPath,
+    pub(super) kind: Kind,
+    pub(super) prospect: Prospect<'a>,
+}
+
+impl<'a> Subject<'a> {
+    pub(super) fn new(object: &'a Object<'a>, around: &'a Surroundings<'a>) -> Self {
+        let mut subject = Self {
+            object,
+            around,
+            survey: Survey::default(),
+            tolerations: Vec::new(),
+            template: None,
+            functions: Vec::new(),
+            unknown: Vec::new(),
+        };
+        // Its mistakes are its owner's, and would be repeated for every replica.
+        let metadata = &object.value["metadata"];
+        let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+        let is_built_in = |it: &Value| {
+            Kind::of(
+                it["apiVersion"].as_str().unwrap_or_default(),
+                it["kind"].as_str().unwrap_or_default(),
+            )
+            .is_some()
+        };
+        if owners.any(is_built_in) || metadata["annotations"].get(MIRROR_ANNOTATION).is_some() {
+            return subject;
+        }
+        match template_path(object).filter(|_| object.api_version.ends_with("v1")) {
+            Some(at) => subject.read_workload(&at),
+            None => subject.read_other(),
+        }
+        subject.functions = function::all(&subject);
+        subject
+    }
+
+    fn read_workload(&mut self, template: &FieldPath) {
+        let (object, at) = (self.object, template.key("spec"));
+        self.survey.add(object.kind, object.value, &FieldPath::default(), Some(&at), true);
+        if self.around.options.release > Release::KNOWN {
+            self.survey.strays.iter_mut().for_each(|it| it.is_sure = false);
+        }
+        self.read_tolerations(at.key("tolerations"));
+        // Without an image it is a patch, and the rest of the pod is in another file.
+        let mut containers = object.get(&at)["containers"].as_array().into_iter().flatten();
+        let Some(kind) = Kind::of(object.api_version, object.kind)
+            .filter(|_| containers.any(|it| !it.is_null()))
+        else {
+            self.unknown.push("where the pods of a patch or a PodTemplate would run".to_owned());
+            return;
+        };
+        let json = object.applied(Some(self.around.options.namespace)).to_string();
+        match self.around.prospects.of(kind, json.as_bytes()) {
+            Ok(prospect) => {
+                if let Entry::Unknown(what) = prospect.entry {
+                    self.unknown.push(format!("what profiles do to pods, without {what}"));
+                }
+                self.template = Some(Template { at, kind, prospect });
+            }
+            Err(_) => self.unknown.push(
+                "where pods would run, while a field is missing or has the wrong type".to_owned(),
+            ),
+        }
+    }
+
+    fn read_other(&mut self) {
+        let object = self.object;
+        if berth_kind(object).is_some() {
+            self.survey.add(
+                "ObjectMeta",
+                &object.value["metadata"],
+                &FieldPath::of(&["metadata"]),
+                None,
+                true,
+            );
+            self.read_tolerations(FieldPath::of(&["spec", "tolerations"]));
+            return;
+        }
+        let is_profile = (object.group(), object.kind) == ("openfaas.com", "Profile");
+        if is_profile {
+            let at = FieldPath::of(&["spec", "affinity"]);
+            self.survey.add("Affinity", object.get(&at), &at, None, true);
+        }
+        if !OTHER_TOLERATIONS.iter().any(|it| object.group().ends_with(it)) {
+            self.find_tolerations(object.value, &FieldPath::default(), is_profile);
+        }
+        let is_known =
+            openfaas::is_stack(object) || !embedded::scheduler_configurations(object).is_empty();
+        if seems_to_make_pods(object) && object.kind != "Function" {
+            self.unknown
+                .push("all but the tolerations of workloads that are not built in".to_owned());
+        } else if !object.is_typed() && !is_known {
+            self.unknown.push(
+                "all but the tolerations of documents that are not Kubernetes objects".to_owned(),
+            );
+        }
+    }
+
+    /// Custom resources and Helm values pass tolerations on under that very name.
+    fn find_tolerations(&mut self, value: &'a Value, at: &FieldPath, is_sure: bool) {
+        let is_collection = |it: &Value| it.is_object() || it.is_array();
+        for (index, item) in
+            value.as_array().into_iter().flatten().enumerate().filter(|(_, it)| is_collection(it))
+        {
+            self.find_tolerations(item, &at.index(index), is_sure);
+        }
+        for (key, member) in
+            value.as_object().into_iter().flatten().filter(|(_, it)| is_collection(it))
+        {
+            let at = at.key(key);
+            match member.as_array() {
+                Some(items) if key == "tolerations" && items.iter().all(Value::is_object) => {
+                    for (index, item) in items.iter().enumerate() {
+                        self.survey.add("Toleration", item, &at.index(index), None, is_sure);
+                    }
+                    self.read_tolerations(at);
+                }
+                _ => self.find_tolerations(member, &at, is_sure),
+            }
+        }
+    }
+
+    fn read_tolerations(&mut self, at: FieldPath) {
+        let items = self.object.get(&at).as_array().into_iter().flatten();
+        self.tolerations
+            .push((at, items.map(|it| Toleration::deserialize(it).unwrap_or_default()).collect()));
+    }
+
+    /// The values whose annotations speak for all of it.
+    pub(super) fn homes(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        let template = template_path(self.object).map(|at| self.object.get(&at));
+        std::iter::once(self.object.value).chain(template)
+    }
+
+    /// What people know it as.
+    pub(super) fn title(&self) -> String {
+        match (self.object.kind, self.object.name()) {
+            ("", _) | (_, "") => self.object.document.file().to_owned(),
+            (kind, name) => format!("{kind} {name}"),
+        }
+    }
+
+    /// Each toleration as written, with its list.
+    pub(super) fn each_toleration(
+        &self,
+    ) -> impl Iterator<Item = (FieldPath, &Toleration, &[Toleration])> {
+        self.tolerations.iter().flat_map(|(at, all)| {
+            all.iter().enumerate().map(|(index, it)| (at.index(index), it, all.as_slice()))
+        })
+    }
+
+    /// The tolerations that go with those of a list: a template's pods get their profiles' too.
+    pub(super) fn in_effect<'s>(&'s self, written: &'s [Toleration]) -> &'s [Toleration] {
+        self.template.as_ref().map_or(written, |it| it.prospect.tolerations())
+    }
+}

@@ -1,0 +1,159 @@
+//! OpenFaaS functions, as `stack.yml` and the Function resource describe them.
+
+use std::collections::BTreeMap;
+
+use berth_engine::{
+    field_path::FieldPath,
+    merge::{HEALTHCHECK_INTERVAL, WRITE_TIMEOUT},
+};
+use serde_json::Value;
+
+use crate::Object;
+
+/// The namespace that OpenFaaS puts functions in.
+pub const FUNCTION_NAMESPACE: &str = "openfaas-fn";
+
+/// The watchdog's variable that bounds the function's own work in a call.
+pub(crate) const EXEC_TIMEOUT: &str = "exec_timeout";
+
+/// The watchdog's variables that hold a duration.
+pub(crate) const TIMEOUTS: [&str; 4] =
+    ["read_timeout", WRITE_TIMEOUT, EXEC_TIMEOUT, HEALTHCHECK_INTERVAL];
+
+/// Looks up an environment variable.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// One piece of text in a function, with its variables filled in.
+#[derive(Clone, Debug)]
+pub(crate) struct Setting {
+    pub(crate) at: FieldPath,
+    /// An error says why a variable could not be.
+    pub(crate) text: Result<String, String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Function {
+    pub(crate) at: FieldPath,
+    pub(crate) name: Setting,
+    pub(crate) namespace: Option<Setting>,
+    pub(crate) constraints: Vec<Setting>,
+    pub(crate) environment: BTreeMap<String, Setting>,
+    pub(crate) labels: BTreeMap<String, Setting>,
+    pub(crate) annotations: BTreeMap<String, Setting>,
+    /// Whether more variables, which win, come from files.
+    pub(crate) has_environment_file: bool,
+}
+
+pub(crate) fn is_stack(object: &Object) -> bool {
+    object.kind.is_empty() && object.value["functions"].is_object() && {
+        // The Serverless Framework's files have the same outline.
+        let provider = &object.value["provider"]["name"];
+        provider.is_null() || provider == "openfaas" || provider == "faas"
+    }
+}
+
+/// The functions that an object describes.
+pub(crate) fn functions(object: &Object, environment: Environment) -> Vec<Function> {
+    let root = FieldPath::default();
+    if is_stack(object) {
+        let all = object.value["functions"].as_object().into_iter().flatten();
+        let read = |(name, _): (&String, _)| {
+            let at = root.key("functions").key(name);
+            let name = Setting { at: at.clone(), text: substitute(name, environment) };
+            function(object, name, &at.key("namespace"), at, &|text| substitute(text, environment))
+        };
+        return all.map(read).collect();
+    }
+    if (object.group(), object.kind) != ("openfaas.com", "Function") {
+        return Vec::new();
+    }
+    let name = object.value["spec"]["name"].as_str().unwrap_or(object.name());
+    let name = Setting { at: root.key("spec").key("name"), text: Ok(name.to_owned()) };
+    vec![function(
+        object,
+        name,
+        &root.key("metadata").key("namespace"),
+        root.key("spec"),
+        &|text| Ok(text.to_owned()),
+    )]
+}
+
+fn function(
+    object: &Object,
+    name: Setting,
+    namespace: &FieldPath,
+    at: FieldPath,
+    fill: &dyn Fn(&str) -> Result<String, String>,
+) -> Function {
+    // faas-cli takes any scalar as text.
+    let setting = |at: FieldPath| {
+        let text = match object.get(&at) {
+            Value::Null => return None,
+            Value::String(text) => fill(text),
+            Value::Array(_) | Value::Object(_) => Err("must be text".to_owned()),
+            other => Ok(other.to_string()),
+        };
+        Some(Setting { at, text })
+    };
+    let map = |key: &str| {
+        let (at, all) = (at.key(key), object.get(&at)[key].as_object());
+        all.into_iter()
+            .flatten()
+            .filter_map(|(name, _)| Some((name.clone(), setting(at.key(name))?)))
+            .collect()
+    };
+    let constraints = match &object.get(&at)["constraints"] {
+        Value::Array(all) => {
+            (0..all.len()).filter_map(|it| setting(at.key("constraints").index(it))).collect()
+        }
+        Value::Null => Vec::new(),
+        _ => vec![Setting { at: at.key("constraints"), text: Err("must be a list".to_owned()) }],
+    };
+    Function {
+        name,
+        namespace: setting(namespace.clone()).filter(|it| it.text.as_deref() != Ok("")),
+        constraints,
+        environment: map("environment"),
+        labels: map("labels"),
+        annotations: map("annotations"),
+        has_environment_file: !object.get(&at)["environment_file"].is_null(),
+        at,
+    }
+}
+
+/// Fills in `${NAME}` and `${NAME:-default}`, as faas-cli does.
+pub fn substitute(text: &str, environment: Environment) -> Result<String, String> {
+    /// A default may hold another variable, up to this many times.
+    const NESTING: usize = 16;
+    fn fill(mut rest: &str, environment: Environment, room: usize) -> Result<String, String> {
+        let mut filled = String::new();
+        while let Some((before, after)) = rest.split_once('$') {
+            filled.push_str(before);
+            let Some(after) = after.strip_prefix('{') else {
+                filled.push('$');
+                rest = after.strip_prefix('$').unwrap_or(after);
+                continue;
+            };
+            let mut depth = 1_usize;
+            let closes = |c: char| {
+                depth = depth + usize::from(c == '{') - usize::from(c == '}');
+                depth == 0
+            };
+            let (inside, after) = after.split_once(closes).ok_or("has a ${ that is not closed")?;
+            let end = inside
+                .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .unwrap_or(inside.len());
+            let (name, operation) = inside.split_at(end);
+            let default = [":-", ":=", "="].into_iter().find_map(|it| operation.strip_prefix(it));
+            filled.push_str(&match (environment(name), default) {
+                (_, None) if !operation.is_empty() => return Err(format!("uses ${{{inside}}}, of which Berth knows only the forms ${{NAME}} and ${{NAME:-default}}")),
+                (Some(value), _) if !value.is_empty() || default.is_none() => value,
+                (_, Some(default)) => fill(default, environment, room.checked_sub(1).ok_or("has defaults nested too deeply")?)?,
+                (_, None) => return Err(format!("needs the variable {name}; set it, or give it a default")),
+            });
+            rest = after;
+        }
+        Ok(filled + rest)
+    }
+    fill(text, environment, NESTING)
+}
