@@ -26,6 +26,17 @@ webhook:
 metrics:
   # Plain HTTP: /metrics, /healthz and /readyz.
   port: 9480
+  # These two need the Prometheus Operator. Give them the labels that your Prometheus selects by.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 
 certificate:
   # A Secret in Berth's namespace with tls.crt, tls.key and ca.crt, such as cert-manager writes.

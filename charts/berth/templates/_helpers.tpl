@@ -24,6 +24,12 @@ labels:
   {{- include "berth.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* Takes the chart's context, and the labels by which something else finds the object. */}}
+{{- define "berth.selectedMetadata" -}}
+{{- $own := include "berth.metadata" (first .) | fromYaml }}
+{{- merge $own (dict "labels" (last . | default dict)) | toYaml }}
+{{- end }}
+
 {{- define "berth.webhookPort" -}}
 {{- $port := int (.Values.webhook.port | default (ternary 9443 10250 .Values.hostNetwork)) }}
 {{- if and .Values.hostNetwork (eq $port 10250) }}

@@ -283,6 +283,7 @@ pub struct DaemonSetPatch {
     pub patch: String,
 }
 
-fn default_max_grace_period() -> Duration {
+/// The longest grace period that a profile gives, unless it says otherwise.
+pub fn default_max_grace_period() -> Duration {
     Duration::from_secs(3600)
 }

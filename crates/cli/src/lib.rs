@@ -2,6 +2,7 @@
 
 mod audit;
 mod cleanup;
+mod completions;
 mod convert;
 mod crds;
 mod doctor;
@@ -29,7 +30,12 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 #[command(
     name = "berth",
     version,
-    after_help = "Exit status: 0 for nothing to report, 1 for findings, 2 for could not run."
+    after_help = "Examples:
+  berth explain pods -A
+  berth plan --drain --node worker-3
+  berth lint -f manifests/
+
+Exit status: 0 for nothing to report, 1 for findings, 2 for could not run."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -54,6 +60,7 @@ enum Command {
     Operator(Box<operator::Operator>),
     #[command(subcommand)]
     Scheduler(scheduler::Scheduler),
+    Completions(completions::Completions),
 }
 
 #[derive(Args)]
@@ -129,6 +136,7 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
         Command::Lint(lint) => block_on(lint.run()),
         Command::Convert(convert) => block_on(convert.run()),
         Command::Crds => crds::run(),
+        Command::Completions(completions) => completions.run(),
         Command::Doctor(doctor) => block_on(doctor.run()),
         Command::Cleanup(cleanup) => block_on(cleanup.run()),
         Command::Operator(operator) => block_on(operator.run()),

@@ -11,7 +11,7 @@ use clap::Args;
 use indicatif::ProgressBar;
 use kube::Client;
 
-use crate::{ClusterArgs, Failure, Mistakes, namespace_name};
+use crate::{ClusterArgs, Failure, Mistakes, namespace_name, output};
 
 #[derive(Args)]
 pub(crate) struct SourceArgs {
@@ -42,6 +42,8 @@ pub(crate) struct Source {
     client: Option<Client>,
     /// The namespace that was named, or else the context's.
     pub(crate) home: String,
+    /// The cluster's version. A snapshot does not record it.
+    pub(crate) release: Option<Release>,
 }
 
 impl SourceArgs {
@@ -54,7 +56,12 @@ impl SourceArgs {
 
     pub(crate) async fn open(&self, namespace: Option<&str>) -> Result<Source, Failure> {
         let Some(path) = &self.snapshot else {
-            return Ok(Source::live(self.cluster.client().await?, namespace));
+            let client = self.cluster.client().await?;
+            let release = berth_cluster::release(&client).await;
+            if let Some(why) = release.and_then(Release::too_old) {
+                output::warning(format_args!("{why}, or take this answer with care"));
+            }
+            return Ok(Source { release, ..Source::live(client, namespace) });
         };
         let mut loader = Loader::default();
         berth_manifests::snapshot::read(path, &mut loader).map_err(Mistakes)?;
@@ -65,7 +72,12 @@ impl SourceArgs {
             )
             .into());
         }
-        Ok(Source { loader, client: None, home: namespace.unwrap_or("default").to_owned() })
+        Ok(Source {
+            loader,
+            client: None,
+            release: None,
+            home: namespace.unwrap_or("default").to_owned(),
+        })
     }
 }
 
@@ -77,12 +89,7 @@ pub(crate) fn queries(kinds: &[&[Kind]], namespace: Option<&str>) -> Vec<Query> 
 impl Source {
     pub(crate) fn live(client: Client, namespace: Option<&str>) -> Self {
         let home = namespace.unwrap_or(client.default_namespace()).to_owned();
-        Self { loader: Loader::default(), client: Some(client), home }
-    }
-
-    /// The cluster's version. A snapshot does not record it.
-    pub(crate) async fn release(&self) -> Option<Release> {
-        self.client.as_ref()?.apiserver_version().await.ok()?.git_version.parse().ok()
+        Self { loader: Loader::default(), client: Some(client), home, release: None }
     }
 
     /// Reads more from the cluster. Files have been read in full already.

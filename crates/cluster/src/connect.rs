@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use berth_engine::configuration::Release;
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
@@ -56,7 +57,17 @@ impl Connection {
     }
 }
 
-/// The API server's version, such as `v1.34.3`.
+/// The API server's version, such as `v1.34.3`, or the older one that it is set to behave as.
 pub async fn version(client: &Client) -> Result<String, ApiError> {
-    Ok(client.apiserver_version().await.to("read the API server's version")?.git_version)
+    let info = client.apiserver_version().await.to("read the API server's version")?;
+    // Providers put a `+` after the minor version.
+    let emulated = info.emulation_minor.filter(|it| {
+        !it.is_empty() && it.trim_end_matches('+') != info.minor.trim_end_matches('+')
+    });
+    Ok(emulated.map_or(info.git_version, |minor| format!("v1.{minor}.0")))
+}
+
+/// The same, as a release. `None` if it cannot be read.
+pub async fn release(client: &Client) -> Option<Release> {
+    version(client).await.ok()?.parse().ok()
 }

@@ -14,7 +14,7 @@ use crate::{
     node::Mark,
     pod::PodSpec,
     pool::Rules,
-    selector::{Labels, Selector, Test},
+    selector::{Labels, Requirement, Selector, Test},
     snapshot::{Kind, LoadError, Node, Pod, Rollout, Snapshot, Workload, storage::ClaimState},
     words::list,
 };
@@ -151,11 +151,14 @@ impl Prospect<'_> {
         if self.pod.is_daemon() { &self.workload.template } else { &self.pod }.tolerations()
     }
 
-    /// Whether it asks for particular nodes, and not only for an operating system or a processor.
+    /// Whether it asks for particular nodes, and not only for the usual system or processor.
     pub fn selects_nodes(&self) -> bool {
-        let is_platform = |key: &str| ["/os", "/arch"].iter().any(|it| key.ends_with(it));
-        let mut wanted = self.pod.spec.nodes.requirements().filter(|it| !it.test.passes(None));
-        wanted.any(|it| !is_platform(&it.key))
+        let is_usual = |it: &Requirement| {
+            [("/os", "linux"), ("/arch", "amd64")]
+                .iter()
+                .any(|(key, usual)| it.key.ends_with(key) && it.test.passes(Some(usual)))
+        };
+        self.pod.spec.nodes.requirements().any(|it| !it.test.passes(None) && !is_usual(it))
     }
 
     /// Whether it requests a resource that only some nodes have, such as a GPU.

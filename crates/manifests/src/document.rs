@@ -19,6 +19,7 @@ use crate::{
         outline::{Place, Root},
         yaml,
     },
+    workload::template_path,
 };
 
 /// A file's name and text.
@@ -207,10 +208,17 @@ impl Document {
         }
     }
 
-    /// A template is often valid YAML, but no object has braces in its name.
+    /// A template is often valid YAML, but no name and no image has braces in it.
     fn unrendered(&self) -> Option<Diagnostic> {
-        let object = self.objects().into_iter().find(|it| it.name().contains("{{"))?;
-        Some(self.say(&object.path.key("metadata").key("name"), reader::cause::TEMPLATE))
+        let braced = |object: Object| {
+            let image = template_path(&object)
+                .map(|at| at.key("spec").key("containers").index(0).key("image"));
+            let mut places = [FieldPath::of(&["metadata", "name"])].into_iter().chain(image);
+            let at =
+                places.find(|at| object.get(at).as_str().is_some_and(|it| it.contains("{{")))?;
+            Some(self.say(&object.path.join(&at), reader::cause::TEMPLATE))
+        };
+        self.objects().into_iter().find_map(braced)
     }
 
     /// The place of a field, by its line in the file.

@@ -62,27 +62,34 @@ pub(crate) fn entries<'a>(
     data.into_iter().flatten().filter_map(|(key, text)| Some((key.as_str(), text.as_str()?)))
 }
 
-/// Whether text that may not parse has the line that makes it a scheduler's configuration.
-pub(crate) fn names_scheduler_kind(text: &str) -> bool {
-    text.lines().any(|line| line.strip_prefix("kind:").is_some_and(|it| it.trim() == KIND))
+/// Whether an entry, which may not parse, is meant as a scheduler's configuration.
+pub(crate) fn is_for_scheduler(key: &str, text: &str) -> bool {
+    let is_kind = |line: &str| {
+        line.strip_prefix("kind:").is_some_and(|it| it.trim().trim_matches(['"', '\'']) == KIND)
+    };
+    key == "policy.cfg" || text.lines().any(is_kind)
 }
 
 /// The scheduler configurations that an object is, or holds.
 pub(crate) fn scheduler_configurations<'a>(object: &Object<'a>) -> Vec<Content<'a>> {
     const LISTS: [&str; 3] = ["predicates", "priorities", "extenders"];
+    const SETTINGS: [&str; 4] =
+        ["apiVersion", "kind", "hardPodAffinitySymmetricWeight", "alwaysCheckAllPredicates"];
     let is_one = |it: &Content| {
-        let value = it.value();
+        let (value, version) = (it.value(), it.value()["apiVersion"].as_str().unwrap_or("v1"));
         // Many other programs have a kind called Policy.
-        let is_legacy = value["apiVersion"]
-            .as_str()
-            .is_none_or(|it| it == "v1" || it.starts_with("kubescheduler."))
-            && (value["kind"] == "Policy"
-                || value["kind"].is_null() && !value["predicates"].is_null())
-            && LISTS.iter().any(|key| value.get(key).is_some());
-        value["kind"] == KIND || is_legacy
+        let has_its_keys = LISTS.iter().any(|key| value.get(key).is_some())
+            || value
+                .as_object()
+                .is_some_and(|it| it.keys().all(|key| SETTINGS.contains(&key.as_str())));
+        let is_policy =
+            value["kind"] == "Policy" || value["kind"].is_null() && !value["predicates"].is_null();
+        value["kind"] == KIND
+            || version.starts_with("kubescheduler.config.")
+            || version == "v1" && is_policy && has_its_keys
     };
-    let likely = entries(object)
-        .filter(|(_, text)| text.contains(KIND) || LISTS.iter().any(|it| text.contains(it)));
+    let words = [KIND, "kubescheduler.config.", "Policy", "predicates"];
+    let likely = entries(object).filter(|(_, text)| words.iter().any(|it| text.contains(it)));
     let held = likely.filter_map(|(key, text)| Content::entry(object, key, text).ok());
     [Content::whole(object)].into_iter().chain(held).filter(is_one).collect()
 }

@@ -20,6 +20,23 @@ pub(crate) const EXEC_TIMEOUT: &str = "exec_timeout";
 pub(crate) const TIMEOUTS: [&str; 4] =
     ["read_timeout", WRITE_TIMEOUT, EXEC_TIMEOUT, HEALTHCHECK_INTERVAL];
 
+/// The fields of a `Profile` that are about pods.
+pub(crate) const PROFILE_FIELDS: [&str; 9] = [
+    "tolerations",
+    "affinity",
+    "topologySpreadConstraints",
+    "runtimeClassName",
+    "priorityClassName",
+    "podSecurityContext",
+    "dnsPolicy",
+    "dnsConfig",
+    "resources",
+];
+
+/// The fields of a function that Berth reads.
+pub(crate) const FUNCTION_FIELDS: [&str; 6] =
+    ["annotations", "constraints", "environment", "environment_file", "labels", "namespace"];
+
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -40,6 +57,8 @@ pub(crate) struct Function {
     pub(crate) environment: BTreeMap<String, Setting>,
     pub(crate) labels: BTreeMap<String, Setting>,
     pub(crate) annotations: BTreeMap<String, Setting>,
+    /// The fields that should be maps, and are not.
+    pub(crate) misshapen: Vec<FieldPath>,
     /// Whether more variables, which win, come from files.
     pub(crate) has_environment_file: bool,
 }
@@ -109,7 +128,12 @@ fn function(
         Value::Null => Vec::new(),
         _ => vec![Setting { at: at.key("constraints"), text: Err("must be a list".to_owned()) }],
     };
+    let misshapen = ["environment", "labels"]
+        .map(|it| at.key(it))
+        .into_iter()
+        .filter(|at| !object.get(at).is_null() && !object.get(at).is_object());
     Function {
+        misshapen: misshapen.collect(),
         name,
         namespace: setting(namespace.clone()).filter(|it| it.text.as_deref() != Ok("")),
         constraints,

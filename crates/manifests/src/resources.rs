@@ -55,9 +55,10 @@ fn nearest(object: &Object) -> Option<(Kind, &'static str)> {
         text.len().abs_diff(name.len()) <= 2
             && strsim::damerau_levenshtein(&text.to_lowercase(), &name.to_lowercase()) <= 2
     };
-    KINDS
-        .into_iter()
-        .find(|(_, name)| is_near(object.kind, name) && is_near(object.group(), "berth.dev"))
+    KINDS.into_iter().find(|(_, name)| {
+        is_near(object.kind, name)
+            && (is_near(object.group(), "berth.dev") || object.group().is_empty())
+    })
 }
 
 #[derive(Default)]

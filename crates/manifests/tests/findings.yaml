@@ -193,3 +193,45 @@
 - case: an annotation that names no rule
   files: [{apiVersion: v1, kind: Service, metadata: {name: a, annotations: {berth.dev/lint-allow: nodename}}}]
   notChecked: '"nodename", which is no rule'
+
+- case: labels and taints outside workloads
+  files:
+    - {apiVersion: v1, kind: Namespace, metadata: {name: a, labels: {gpu: yes, team: a b}}}
+    - {apiVersion: v1, kind: Node, metadata: {name: a}, spec: {taints: [{key: a, effect: noschedule}]}}
+    - {apiVersion: eksctl.io/v1alpha5, kind: ClusterConfig, metadata: {name: a, region: b}}
+  finds: [[error unquoted-value, boolean], [error invalid-label, a b], [error unknown-value, NoSchedule]]
+
+- case: another processor or system is a choice of nodes
+  files:
+    - {apiVersion: berth.dev/v1alpha1, kind: PlacementPool, metadata: {name: arm}, spec: {selector: {matchLabels: {kubernetes.io/arch: arm64}}, taints: [{key: arch, effect: NoSchedule}]}}
+    - {nodeSelector: {kubernetes.io/os: windows}, tolerations: [{key: os, value: windows}]}
+    - {nodeSelector: {kubernetes.io/arch: arm64}}
+  finds: [[error selector-without-toleration, pool arm]]
+
+- case: expressions, and a field that is both misspelt and misplaced
+  files:
+    - affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists, values: [b]}, {key: a, operator: In}]}]}}}
+    - containers: [{name: a, nodeselector: {a: b}}]
+    - {apiVersion: openfaas.com/v1, kind: Profile, spec: {toleration: [], strategy: {}}}
+    - raw: {functions: {a: {image: a, enviroment: {}}}}
+  finds:
+    - [error exists-with-value, Exists has values]
+    - [error exists-with-value, In has no values]
+    - [error misplaced-field, "write nodeSelector, under spec.template.spec"]
+    - [error misspelt-field, write tolerations]
+    - [error misspelt-field, write environment]
+
+- case: a function waits on the least patient worker, unless it names a queue
+  files:
+    - raw: {queueWorker: {ackWait: 60}}
+    - raw: {queueWorker: {ackWait: 1h}}
+    - raw: {functions: {a: {environment: {exec_timeout: 10m, read_timeout: "${UNSET}"}}, b: {environment: {write_timeout: 10m}, annotations: {com.openfaas.queue: slow}}}}
+  finds: [[warning grace-too-short, function a], [warning grace-too-short, function b], [warning ack-wait, function a]]
+  notChecked: needs the variable UNSET
+
+- case: a scheduler's configuration that is hard to recognise
+  files:
+    - {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {policy.cfg: '{"kind": '}}
+    - {apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfig}
+    - {apiVersion: v1alpha1, kind: PlacementPool, metadata: {name: a}, spec: {selector: {matchLabels: {a: b}}}}
+  finds: [[error scheduler-config, cannot be read], [error scheduler-config, must be KubeSchedulerConfiguration], [error invalid-resource, must be berth.dev/v1alpha1]]

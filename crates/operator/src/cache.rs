@@ -10,7 +10,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch, task::JoinSet};
-use tracing::{debug, warn};
+use tracing::{info, warn};
 
 use crate::backoff::Backoff;
 
@@ -30,7 +30,7 @@ impl<T> Clone for Cache<T> {
     }
 }
 
-impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
+impl<T: Clone + PartialEq + Send + Sync + 'static> Cache<T> {
     /// Keeps `project` of each matching object, for as long as `tasks` lives.
     ///
     /// Readers are woken only when a projection changes. While the API server is away, they go on
@@ -103,7 +103,7 @@ fn key(object: &impl Resource) -> String {
     }
 }
 
-async fn reflect<K, T: PartialEq>(
+async fn reflect<K, T: Clone + PartialEq>(
     api: Api<K>,
     config: watcher::Config,
     mut project: impl FnMut(K) -> T,
@@ -118,7 +118,13 @@ async fn reflect<K, T: PartialEq>(
         match event {
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitApply(object)) => {
-                listed.insert(key(&object), project(object));
+                let (key, entry) = (key(&object), project(object));
+                // Sharing what has not changed keeps a second list from doubling the memory.
+                let old = cache
+                    .borrow()
+                    .as_ref()
+                    .and_then(|all| all.get(&key).filter(|it| **it == entry).cloned());
+                listed.insert(key, old.unwrap_or(entry));
             }
             Ok(Event::InitDone) => publish(&cache, Some(std::mem::take(&mut listed))),
             Ok(Event::Apply(object)) => {
@@ -138,7 +144,7 @@ async fn reflect<K, T: PartialEq>(
                 });
             }
             Err(watcher::Error::WatchError(status)) if status.code == 410 => {
-                debug!(resource = %K::plural(&()), "the watch expired, so the list is read again");
+                info!(resource = %K::plural(&()), "the watch expired, so the list is read again");
             }
             Err(error) => {
                 warn!("{}", describe(&K::plural(&()), &error));

@@ -51,6 +51,7 @@ impl Elector {
             }
             metrics.leader.set(0);
             metrics.set_profiles([]);
+            metrics.set_pools([]);
             metrics.set_schedulers([]);
         }
     }

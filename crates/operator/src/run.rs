@@ -16,6 +16,7 @@ use berth_cluster::{
     webhooks::{Phase, Validating},
     write,
 };
+use berth_engine::configuration::Release;
 use k8s_openapi::api::{
     admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Namespace,
 };
@@ -144,6 +145,10 @@ pub async fn run(
     let announce = async {
         wait_until(|| health.unready().is_none()).await;
         info!("ready");
+        // Stopping would refuse the pods of Fail profiles, which is worse than being untested.
+        if let Some(why) = berth_cluster::release(&shared.client).await.and_then(Release::too_old) {
+            error!("{why}");
+        }
         std::future::pending::<()>().await;
     };
     let result = tokio::select! {

@@ -83,7 +83,7 @@ pub fn stop() -> Result<()> {
 }
 
 /// Writes a script that puts `kubectl`, `helm` and `berth` for this cluster on a shell's `PATH`.
-fn write_environment(cluster: &Cluster, berth: &Path) -> Result<PathBuf> {
+pub fn write_environment(cluster: &Cluster, berth: &Path) -> Result<PathBuf> {
     let quote = |word: &OsStr| format!("'{}'", word.to_string_lossy().replace('\'', r"'\''"));
     let bin = cluster.folder().join("bin");
     fs::create_dir_all(&bin)?;

@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{build, command::Run};
+use crate::{build, command::Run, reference};
 
 /// Writes the generated files, or with `check` fails if any is out of date.
 pub fn run(check: bool) -> Result<()> {
@@ -13,7 +13,13 @@ pub fn run(check: bool) -> Result<()> {
     let from_source =
         |text: String| format!("<!-- Written by `cargo xtask generate`. -->\n\n{text}\n");
     write("charts/berth/templates/crds.yaml", chart_crds(&print(&["crds"])?)?, check)?;
-    write("docs/lint-rules.md", from_source(print(&["lint", "--explain"])?), check)
+    write(
+        "docs/reference/resources.md",
+        from_source(reference::resources(&print(&["crds"])?)?),
+        check,
+    )?;
+    write("docs/reference/commands.md", from_source(reference::commands(&berth)?), check)?;
+    write("docs/reference/lint-rules.md", from_source(print(&["lint", "--explain"])?), check)
 }
 
 fn write(name: &str, wanted: String, check: bool) -> Result<()> {

@@ -7,7 +7,7 @@ use clap::Parser;
 use xtask::{
     bench, build, cluster,
     command::Run,
-    demo, generate, image,
+    demo, generate, image, package,
     tools::{Program, locate},
 };
 
@@ -40,8 +40,12 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Run `helm lint` on the chart
+    /// Run `helm lint` on the chart, and test its alert rules with promtool
     LintChart,
+    /// Check the licences and bans in deny.toml
+    Deny,
+    /// Install Berth from a git URL and from its packaged crates, and run what that gives
+    CheckInstall,
 }
 
 fn main() -> ExitCode {
@@ -55,6 +59,8 @@ fn main() -> ExitCode {
         Task::Bench(settings) => bench::run(&settings),
         Task::Generate { check } => generate::run(check),
         Task::LintChart => lint_chart(),
+        Task::Deny => deny(),
+        Task::CheckInstall => package::check_install(),
     };
     result.map_or_else(
         |error| {
@@ -81,5 +87,18 @@ fn test(args: &[String]) -> Result<()> {
 
 fn lint_chart() -> Result<()> {
     let mut helm = std::process::Command::new(locate(Program::Helm)?);
-    helm.args(["lint", "--strict"]).arg(build::root().join("charts/berth")).show()
+    let chart = build::root().join("charts/berth");
+    helm.args(["lint", "--strict"]).arg(&chart).show()?;
+    let mut promtool = std::process::Command::new(locate(Program::Promtool)?);
+    promtool
+        .args(["test", "rules", "alerts.test.yaml"])
+        .current_dir(chart.join("monitoring"))
+        .show()
+}
+
+fn deny() -> Result<()> {
+    let mut deny = std::process::Command::new(locate(Program::CargoDeny)?);
+    deny.args(["--locked", "check", "licenses", "bans", "sources"])
+        .current_dir(build::root())
+        .show()
 }

@@ -8,7 +8,8 @@ use std::{
     time::Duration,
 };
 
-use berth_cluster::{ApiError, Attempt};
+use berth_cluster::ApiError;
+use berth_engine::configuration::Release;
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
@@ -76,14 +77,13 @@ impl Doctor {
     pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
         let client = self.cluster.client().await?;
         let examine = async {
-            let version = client.apiserver_version().await.to("reach the API server");
+            let version = berth_cluster::version(&client).await;
             let version = version
                 .map_err(|error| format!("{error}; check that kubectl works with this context"))?;
-            let mut checks = vec![Check::new(
-                "cluster",
-                Status::Passed,
-                format_args!("Kubernetes {}", version.git_version),
-            )];
+            let mut checks = vec![match version.parse().ok().and_then(Release::too_old) {
+                Some(why) => Check::new("cluster", Status::Failed, why),
+                None => Check::new("cluster", Status::Passed, format_args!("Kubernetes {version}")),
+            }];
             checks.extend(installation::examine(&client, self.namespace.as_deref()).await);
             Ok::<_, Failure>(checks)
         };

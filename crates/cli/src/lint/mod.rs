@@ -135,7 +135,6 @@ impl Lint {
                 None,
             ))
             .await?;
-        let release = source.release().await;
-        Ok((source.loader, source.home, release))
+        Ok((source.loader, source.home, source.release))
     }
 }

@@ -11,6 +11,7 @@ use crate::{Failure, Outcome, block_on};
 
 /// Run kube-scheduler under a SchedulerPolicy
 #[derive(Subcommand)]
+#[command(after_help = "Example:\n  berth scheduler patch")]
 pub(crate) enum Scheduler {
     Run(run::Run),
     Patch(patch::Patch),

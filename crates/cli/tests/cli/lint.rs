@@ -76,7 +76,10 @@ fn a_document_that_cannot_be_read_is_never_a_clean_result() {
 #[test]
 fn a_snapshot_gives_the_nodes() {
     let confined = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a}], nodeSelector: {pool: functions}}}";
-    let files = [("a.yaml", confined.as_bytes()), ("cluster", include_bytes!("../cluster.yaml"))];
+    let files = [
+        ("a.yaml", confined.as_bytes()),
+        ("cluster", include_bytes!("../../../../examples/snapshot.yaml")),
+    ];
     assert_eq!(berth("lint -f a.yaml", &files).code, 0);
     let ran = berth("lint -f a.yaml --snapshot cluster", &files);
     assert_eq!(ran.code, 1);

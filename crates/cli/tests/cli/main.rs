@@ -3,8 +3,12 @@
 #![cfg(test)]
 
 mod convert;
+mod docs;
 mod limits;
 mod lint;
+#[path = "../../../xtask/src/markdown.rs"]
+#[expect(unreachable_pub, reason = "it is part of a library too")]
+mod markdown;
 mod questions;
 mod render;
 mod run;

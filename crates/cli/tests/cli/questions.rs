@@ -6,7 +6,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 /// Also a snapshot of version 1, which every later release must go on reading.
-const CLUSTER: &str = include_str!("../cluster.yaml");
+const CLUSTER: &str = include_str!("../../../../examples/snapshot.yaml");
 
 const MANIFEST: &str = "\
 apiVersion: apps/v1

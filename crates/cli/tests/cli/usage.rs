@@ -41,3 +41,43 @@ fn the_scheduler_patch_has_its_steps_and_refuses_folders_that_would_not_work() {
         );
     }
 }
+
+#[test]
+fn every_help_has_examples_that_parse() {
+    let (mut commands, mut seen) = (vec![String::new()], 0);
+    while let Some(command) = commands.pop() {
+        let help = berth(format!("{command} --help").trim(), &[]).output();
+        let section = |title: &str| {
+            help.split_once(title)
+                .map_or("", |it| it.1)
+                .lines()
+                .skip(1)
+                .take_while(|it| !it.is_empty())
+        };
+        let names = section("Commands:")
+            .filter(|it| !it.starts_with("   "))
+            .filter_map(|it| it.split_whitespace().next());
+        commands.extend(names.filter(|it| *it != "help").map(|it| format!("{command} {it}")));
+        let examples: Vec<_> = section("\nExample").flat_map(crate::docs::invocations).collect();
+        assert!(!examples.is_empty(), "berth{command} has no example");
+        for example in &examples {
+            crate::docs::assert_parses(example);
+        }
+        seen += 1;
+    }
+    assert!(seen > 15);
+    assert_eq!(berth("--version", &[]).output(), format!("berth {}\n", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn bash_completes_a_command_and_a_flag() {
+    let script = berth("completions bash", &[]).output();
+    for (words, completed) in [("berth exp", "explain"), ("berth lint --deny", "--deny-warnings")] {
+        let ask = format!(
+            "COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _berth berth \"${{COMP_WORDS[COMP_CWORD]}}\" x; echo \"${{COMPREPLY[@]}}\""
+        );
+        let output =
+            Command::new("bash").args(["-c", &format!("{script}\n{ask}")]).output().unwrap();
+        assert_eq!(String::from_utf8(output.stdout).unwrap().trim(), completed);
+    }
+}

@@ -34,16 +34,23 @@ fn await_certificates(operator: &Operator, count: usize) -> Result<()> {
     })
 }
 
-/// Writes a Secret as cert-manager does.
-pub(crate) fn store(world: &World, name: &str, authority: &Authority, issued: &Issued) {
+/// Writes a Secret as cert-manager does, and gives it.
+pub(crate) fn store(
+    world: &World,
+    name: &str,
+    authority: &Authority,
+    issued: &Issued,
+) -> serde_json::Value {
     let encode = |path| BASE64_STANDARD.encode(fs::read(path).unwrap());
-    world.put(&json!({
+    let secret = json!({
         "apiVersion": "v1",
         "kind": "Secret",
         "type": "kubernetes.io/tls",
         "metadata": {"name": name, "namespace": "berth-system"},
         "data": {"ca.crt": encode(&authority.certificate), "tls.crt": encode(&issued.certificate), "tls.key": encode(&issued.key)},
-    }));
+    });
+    world.put(&secret);
+    secret
 }
 
 #[test]

@@ -16,6 +16,18 @@ fn the_chart_is_deterministic_restricted_and_grants_little() {
     let clash = helm(&format!("{template} --set hostNetwork=true --set webhook.port=10250"));
     assert_contains(&clash.unwrap_err().to_string(), "the kubelet listens there");
 
+    for (mistake, named) in [
+        ("replicaCount=3", "replicaCount"),
+        ("log.level=loud", "level"),
+        ("webhook.timeoutSeconds=31", "timeoutSeconds"),
+        ("certificate.lifetime=365d", "lifetime"),
+    ] {
+        assert_contains(
+            &helm(&format!("{template} --set {mistake}")).unwrap_err().to_string(),
+            named,
+        );
+    }
+
     world.add_namespace("berth-system").unwrap();
     world.run("label namespace berth-system pod-security.kubernetes.io/enforce=restricted");
     world.add_node("only").unwrap();

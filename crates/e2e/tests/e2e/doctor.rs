@@ -78,3 +78,24 @@ fn the_doctor_proves_a_working_webhook_and_says_what_to_check_otherwise() {
         &["without an answer from Berth", "Check that berth operator is running"],
     );
 }
+
+#[test]
+fn a_cluster_that_is_too_old_is_named_as_such() {
+    let world = World::new("too-old");
+    world.kill_api_server().unwrap();
+    world.start_api_server_with(&["--emulated-version=1.32"]).unwrap();
+    let message = "the cluster runs Kubernetes 1.32, and Berth needs 1.33 or later";
+    assert_says(doctor(&world, ""), 1, &[&format!("FAIL cluster {message}")]);
+    assert_contains(&world.berth("audit").stderr, message);
+    let operator = world.operator("");
+    xtask::command::eventually("the log", || {
+        let _: () = anyhow::ensure!(operator.process.log().contains(message), "it is not there");
+        Ok(())
+    })
+    .unwrap();
+
+    let chart = xtask::command::Run::text(
+        &mut world.helm("template berth charts/berth --kube-version 1.32.0").unwrap(),
+    );
+    assert_contains(&chart.unwrap_err().to_string(), "requires kubeVersion: >=1.33.0-0");
+}

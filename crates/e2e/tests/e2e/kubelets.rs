@@ -24,13 +24,21 @@ use crate::{
     world::{World, assert_contains, berth, items, pod, profile, stamp},
 };
 
+/// Set to leave out every test that needs kubelets.
+const CONTROL_PLANE_ONLY: &str = "BERTH_TEST_CONTROL_PLANE_ONLY";
+
 const NAMESPACES: &str = "berth-system openfaas-fn shop strict";
 
 pub(crate) static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| image::all().unwrap());
 
+/// Those, and kube-scheduler's.
+pub(crate) fn with_scheduler() -> Vec<PathBuf> {
+    IMAGES.iter().cloned().chain([image::scheduler().unwrap()]).collect()
+}
+
 /// A cluster with the chart installed. These take turns, since a named cluster is shared.
 pub(crate) struct Installed {
-    world: World,
+    pub(crate) world: World,
     is_external: bool,
     _turn: MutexGuard<'static, ()>,
 }
@@ -71,6 +79,9 @@ impl Installed {
 
     fn start(name: &str, make: impl FnOnce(Kubelets) -> Result<Cluster>) -> Option<Self> {
         static TURN: Mutex<()> = Mutex::new(());
+        if std::env::var_os(CONTROL_PLANE_ONLY).is_some() {
+            return None;
+        }
         let kubelets = Kubelets::available().inspect_err(|why| {
             skip(name, &format!("kubelets cannot run, as {why:#}; set {EXTERNAL_KUBECONFIG} to use a disposable cluster"));
         });
@@ -88,7 +99,7 @@ impl Installed {
         install::chart(self, helm).unwrap();
     }
 
-    fn replicas(&self) -> Vec<Value> {
+    pub(crate) fn replicas(&self) -> Vec<Value> {
         self.list("pods -n berth-system")
             .unwrap()
             .into_iter()
@@ -130,7 +141,7 @@ impl Drop for Installed {
     }
 }
 
-fn skip(name: &str, why: &str) {
+pub(crate) fn skip(name: &str, why: &str) {
     assert!(std::env::var_os("CI").is_none(), "SKIPPED {name}: {why}");
     // Unlike eprintln, this is not swallowed when the test passes.
     writeln!(std::io::stderr(), "\n*** SKIPPED {name}: {why} ***").unwrap();

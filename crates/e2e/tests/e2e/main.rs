@@ -15,9 +15,11 @@ mod contention;
 mod control_plane;
 mod conversions;
 mod differential;
+mod docs;
 mod doctor;
 #[path = "../../../manifests/tests/manifests/examples.rs"]
 mod examples;
+mod faults;
 mod fixes;
 #[path = "../../../engine/tests/engine/generate.rs"]
 #[expect(dead_code, reason = "the engine's own tests use the rest")]
@@ -25,9 +27,11 @@ mod generate;
 mod kubelets;
 mod lints;
 mod load;
+mod monitoring;
 mod moves;
 mod nodes;
 mod outage;
+mod permissions;
 mod pinned;
 mod plans;
 mod pools;

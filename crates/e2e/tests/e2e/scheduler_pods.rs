@@ -7,24 +7,21 @@ use xtask::{
     build,
     cluster::{Cluster, Kubelets},
     command::Run,
-    image, story,
+    story,
     supervisor::{await_accepted, grant},
     tools::{Program, locate},
 };
 
 use crate::{
-    kubelets::{IMAGES, Installed},
+    kubelets::{Installed, with_scheduler},
     supervised::DEFAULT,
     world::{World, assert_contains, berth, items, pod, yaml},
 };
 
-fn images() -> Vec<PathBuf> {
-    IMAGES.iter().cloned().chain([image::scheduler().unwrap()]).collect()
-}
-
 #[test]
 fn the_operators_deployment_packs_one_workload_while_another_spreads() {
-    let make = || Cluster::with_kubelets("scheduler-deployment", Kubelets::Local, &images());
+    let make =
+        || Cluster::with_kubelets("scheduler-deployment", Kubelets::Local, &with_scheduler());
     let Some(world) = Installed::start_local("scheduler-deployment", make) else { return };
     world.install("");
     story::packing(&world, |_, _| {}).unwrap();
@@ -175,7 +172,7 @@ impl<'a> Kubeadm<'a> {
 
 #[test]
 fn kubeadms_static_pod_is_wrapped_before_berth_is_installed_and_can_be_unwrapped() {
-    let make = || Cluster::kubelets_without_scheduler("scheduler-static", &images());
+    let make = || Cluster::kubelets_without_scheduler("scheduler-static", &with_scheduler());
     let Some(world) = Installed::start_local("scheduler-static", make) else { return };
     let (kubeadm, lib) = (Kubeadm::new(&world), world.node_folder("node-1").join("lib"));
     let install = |binary: &std::path::Path| {

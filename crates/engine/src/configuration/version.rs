@@ -16,6 +16,15 @@ pub struct Release(pub u16);
 impl Release {
     /// The newest whose fields and plugins Berth knows.
     pub const KNOWN: Self = Self(34);
+
+    /// The oldest that Berth is tested on.
+    pub const OLDEST: Self = Self(33);
+
+    /// What to tell someone whose cluster runs this, if it is too old.
+    pub fn too_old(self) -> Option<String> {
+        let oldest = Self::OLDEST;
+        (self < oldest).then(|| format!("the cluster runs Kubernetes {self}, and Berth needs {oldest} or later; upgrade the cluster"))
+    }
 }
 
 /// Text that names no release.

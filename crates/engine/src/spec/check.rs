@@ -81,7 +81,7 @@ impl Field<'_> {
 
     pub(crate) fn label_value(&self, value: &str) {
         self.require(
-            value.is_empty() || is_name(value),
+            is_label_value(value),
             format_args!(
                 "must be a label value (up to 63 letters, digits, '-', '_' and '.'), not {value:?}"
             ),
@@ -102,6 +102,11 @@ pub fn is_label_key(text: &str) -> bool {
         Some((prefix, name)) => is_object_name(prefix) && is_name(name),
         None => is_name(text),
     }
+}
+
+/// Whether `text` can be the value of a label or a taint.
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || is_name(text)
 }
 
 fn is_name(text: &str) -> bool {

@@ -4,7 +4,7 @@ pub(crate) mod check;
 
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
-pub use check::{is_label_key, is_namespace_name, is_object_name};
+pub use check::{is_label_key, is_label_value, is_namespace_name, is_object_name};
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::{
         CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,

@@ -19,6 +19,7 @@ const SETTINGS: [(&str, &str); 2] =
     [(TOLERATIONS, "taintToleration"), (NODE_SELECTOR, "systemManagedComponentsNodeSelector")];
 
 const NAMESPACE: &str = "longhorn-system";
+const DEFAULTS: &str = "default-setting.yaml";
 
 pub(super) fn convert(objects: &[Object], options: Options, out: &mut Conversion) -> usize {
     let mut profiles: BTreeMap<&str, (Value, Diagnostic)> = BTreeMap::new();
@@ -29,7 +30,6 @@ pub(super) fn convert(objects: &[Object], options: Options, out: &mut Conversion
         let text = at.find(content.value()).as_str().unwrap_or_default();
         let entries: Vec<_> = text.split(';').map(str::trim).filter(|it| !it.is_empty()).collect();
         let (field, read) = match *name {
-            _ if entries.is_empty() => continue,
             TOLERATIONS => ("tolerations", entries.into_iter().map(toleration).collect()),
             _ => ("nodeSelector", entries.into_iter().map(label).collect::<Result<Value, _>>()),
         };
@@ -37,37 +37,52 @@ pub(super) fn convert(objects: &[Object], options: Options, out: &mut Conversion
         let start = || {
             (json!({"namespaceSelector": only(namespace), "podSelector": {}}), content.say(at, ""))
         };
+        let (spec, _) = profiles.entry(namespace).or_insert_with(start);
         match read {
-            Ok(value) => profiles.entry(namespace).or_insert_with(start).0[field] = value,
+            Ok(value) => spec[field] = value,
             Err(why) => out.errors.push(content.say(at, format_args!("{name}: {why}"))),
         }
     }
-    for (namespace, (spec, place)) in profiles {
-        let say = |message: &dyn std::fmt::Display| Diagnostic {
-            message: format!("{}{message}", place.message),
-            ..place.clone()
-        };
-        out.notes.push(say(
-            &"keep Longhorn's settings too, since its DaemonSets choose nodes by them alone",
-        ));
-        out.add(Kind::Profile, namespace, spec, options.release, say);
+    for (namespace, (mut spec, place)) in profiles {
+        let Some(members) = spec.as_object_mut() else { continue };
+        members.retain(|key, it| key == "podSelector" || *it != json!([]) && *it != json!({}));
+        if members.contains_key("tolerations") || members.contains_key("nodeSelector") {
+            let say = |message: &dyn std::fmt::Display| Diagnostic {
+                message: format!("{}{message}", place.message),
+                ..place.clone()
+            };
+            out.notes.push(say(
+                &"keep Longhorn's settings too, since its DaemonSets choose nodes by them alone",
+            ));
+            out.add(Kind::Profile, namespace, spec, options.release, say);
+        }
+    }
+    for object in objects {
+        let why = defaults(object).and_then(Result::err);
+        out.errors.extend(why.map(|why| {
+            object.say(
+                &FieldPath::of(&["data", DEFAULTS]),
+                format_args!("{DEFAULTS} cannot be read: {why}"),
+            )
+        }));
     }
     found.len()
 }
 
+/// The entry of Longhorn's ConfigMap of defaults, if it has either setting.
+fn defaults<'a>(object: &Object<'a>) -> Option<Result<Content<'a>, String>> {
+    let (key, text) = embedded::entries(object).find(|(key, _)| *key == DEFAULTS)?;
+    SETTINGS.iter().any(|(name, _)| text.contains(name)).then(|| Content::entry(object, key, text))
+}
+
 /// The settings in a Setting, in the ConfigMap of defaults, in that file alone, or in Helm values.
 fn settings<'a>(object: &Object<'a>) -> Vec<(&'static str, Content<'a>, FieldPath)> {
-    let defaults = || {
-        let (key, text) =
-            embedded::entries(object).find(|(key, _)| *key == "default-setting.yaml")?;
-        Content::entry(object, key, text).ok()
-    };
     let find = |(name, in_chart): (&'static str, &str)| {
         let (content, at) = match (object.group(), object.kind) {
             ("longhorn.io", "Setting") if object.name() == name => {
                 (Content::whole(object), FieldPath::of(&["value"]))
             }
-            ("", "ConfigMap") => (defaults()?, FieldPath::of(&[name])),
+            ("", "ConfigMap") => (defaults(object)?.ok()?, FieldPath::of(&[name])),
             ("", "") if object.value.get(name).is_some() => {
                 (Content::whole(object), FieldPath::of(&[name]))
             }

@@ -59,12 +59,12 @@ pub fn convert(documents: &[Document], options: Options) -> Conversion {
     let objects: Vec<_> = documents.iter().flat_map(Document::objects).collect();
     let mut out = Conversion::default();
     for object in &objects {
-        let converters =
-            [openfaas_profile::convert, stack::convert, namespace::convert, scheduler::convert];
+        let converters = [openfaas_profile::convert, stack::convert, namespace::convert];
         out.understood +=
             converters.into_iter().filter(|convert| convert(object, options, &mut out)).count();
     }
-    // These two draw on several objects.
+    // These draw on several objects.
+    out.understood += scheduler::convert(&objects, options, &mut out);
     out.understood += openshift::convert(&objects, options, &mut out);
     out.understood += longhorn::convert(&objects, options, &mut out);
     out
@@ -117,7 +117,7 @@ fn only(namespace: &str) -> Value {
 /// Reads `a=b,c=d`, as the annotations on namespaces have it.
 fn labels(text: &str) -> Result<Value, String> {
     let pairs = text.split(',').map(str::trim).filter(|it| !it.is_empty());
-    let pair = |pair: &str| match pair.split_once('=') {
+    let pair = |pair: &str| match pair.split_once('=').filter(|it| !it.0.ends_with('!')) {
         Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
         None => Err(format!("{pair:?} must be key=value")),
     };

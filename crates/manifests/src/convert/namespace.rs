@@ -29,7 +29,7 @@ pub(super) fn convert(object: &Object, _: Options, out: &mut Conversion) -> bool
             Value::String(text) if text.trim().is_empty() => continue,
             Value::String(text) if key.ends_with("selector") => labels(text),
             Value::String(text) => serde_json::from_str::<Option<Vec<Value>>>(text)
-                .map(|it| it.unwrap_or_default().into())
+                .map(|it| it.into_iter().flatten().map(in_usual_case).collect())
                 .map_err(|it| format!("must be a JSON list: {it}")),
             _ => Err("must be text; put it in quotes".to_owned()),
         };
@@ -62,4 +62,18 @@ pub(super) fn convert(object: &Object, _: Options, out: &mut Conversion) -> bool
         None => {}
     }
     true
+}
+
+/// The admission plugin reads a toleration's keys in any case.
+fn in_usual_case(toleration: Value) -> Value {
+    const KEYS: [&str; 5] = ["key", "operator", "value", "effect", "tolerationSeconds"];
+    let usual = |key: String| {
+        KEYS.into_iter().find(|it| it.eq_ignore_ascii_case(&key)).map_or(key, str::to_owned)
+    };
+    match toleration {
+        Value::Object(members) => {
+            members.into_iter().map(|(key, value)| (usual(key), value)).collect()
+        }
+        other => other,
+    }
 }

@@ -32,10 +32,10 @@ const GROUP_LABELS: [&str; 9] = [
 /// A node, with the labels that a pool can select it by.
 type Member<'a> = (&'a Node, Labels);
 
-/// One pool for each set of taints that some nodes share.
+/// One pool for each set of nodes that share some taints. A node may be in several.
 pub fn from_nodes(snapshot: &Snapshot) -> Conversion {
     let (mut out, policies) = (Conversion::default(), snapshot.policies());
-    let mut groups: BTreeMap<BTreeSet<Mark>, Vec<Member>> = BTreeMap::new();
+    let (mut all, mut holders) = (Vec::<Member>::new(), BTreeMap::<Mark, Vec<usize>>::new());
     // How many nodes have each label.
     let mut census: BTreeMap<(String, String), usize> = BTreeMap::new();
     for node in snapshot.nodes() {
@@ -50,13 +50,18 @@ pub fn from_nodes(snapshot: &Snapshot) -> Conversion {
             !RESERVED_TAINTS.contains(&it.key) && !it.is_lifecycle() && !described.contains(it)
         });
         labels.clone().into_iter().for_each(|label| *census.entry(label).or_default() += 1);
-        groups.entry(taints.collect()).or_default().push((node, labels));
+        taints.for_each(|it| holders.entry(it).or_default().push(all.len()));
+        all.push((node, labels));
         out.understood += 1;
     }
-    groups.remove(&BTreeSet::new());
+    let mut groups: BTreeMap<Vec<usize>, BTreeSet<Mark>> = BTreeMap::new();
+    for (taint, nodes) in holders {
+        groups.entry(nodes).or_default().insert(taint);
+    }
 
     let mut taken: BTreeSet<_> = policies.pools.keys().cloned().collect();
-    for (taints, members) in &groups {
+    for (members, taints) in &groups {
+        let members: &Vec<_> = &members.iter().filter_map(|it| all.get(*it)).collect();
         let nodes = list(members.iter().map(|(node, _)| &node.name), 3);
         let say = |message: &dyn std::fmt::Display| Diagnostic {
             file: format!("node {nodes}"),
@@ -95,7 +100,7 @@ pub fn from_nodes(snapshot: &Snapshot) -> Conversion {
 /// The label whose values pick out exactly these nodes, and are most likely to go on doing so.
 fn selector<'a>(
     taints: &BTreeSet<Mark>,
-    members: &'a [Member],
+    members: &[&'a Member],
     census: &BTreeMap<(String, String), usize>,
 ) -> Option<(&'a str, BTreeSet<&'a str>)> {
     let exact = |key: &'a String| {
@@ -107,21 +112,14 @@ fn selector<'a>(
             values.iter().filter_map(|it| census.get(&(key.clone(), (*it).to_owned()))).sum();
         (holders == members.len()).then_some((key.as_str(), values))
     };
+    // A zone or a rack that fits today does so by chance, and is no better than a list of names.
     let rank = |(key, values): &(&str, BTreeSet<&str>)| {
         let echoes_taint = taints.iter().any(|it| {
             it.key == *key
-                || values.contains(it.value.as_str()) && !it.value.is_empty() && it.value != "true"
+                || values.contains(it.value.as_str()) && !["", "true"].contains(&it.value.as_str())
         });
         let is_meant = GROUP_LABELS.contains(key) || key.starts_with("node-role.") || echoes_taint;
-        // A zone or a machine type that fits today does so by chance.
-        let is_chance = key.contains("kubernetes.io/") || key.contains("k8s.");
-        (
-            !is_meant,
-            !is_meant && (is_chance || values.len() > 1) && *key != HOSTNAME_LABEL,
-            *key == HOSTNAME_LABEL,
-            !GROUP_LABELS.contains(key),
-            values.len(),
-        )
+        (!is_meant, *key != HOSTNAME_LABEL, !GROUP_LABELS.contains(key), values.len())
     };
     members.first()?.1.keys().filter_map(exact).min_by_key(rank)
 }

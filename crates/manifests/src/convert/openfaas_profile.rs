@@ -4,19 +4,10 @@ use berth_engine::field_path::FieldPath;
 use serde_json::{Map, Value, json};
 
 use super::{Conversion, Options, check, only, remove};
-use crate::{Kind, Object, openfaas::FUNCTION_NAMESPACE};
-
-const FIELDS: [&str; 9] = [
-    "tolerations",
-    "affinity",
-    "topologySpreadConstraints",
-    "runtimeClassName",
-    "priorityClassName",
-    "podSecurityContext",
-    "dnsPolicy",
-    "dnsConfig",
-    "resources",
-];
+use crate::{
+    Kind, Object,
+    openfaas::{FUNCTION_NAMESPACE, PROFILE_FIELDS},
+};
 
 pub(super) fn convert(object: &Object, options: Options, out: &mut Conversion) -> bool {
     if (object.group(), object.kind) != ("openfaas.com", "Profile") {
@@ -29,13 +20,13 @@ pub(super) fn convert(object: &Object, options: Options, out: &mut Conversion) -
         object.get(&at).as_object().into_iter().flatten().filter(|(_, it)| !it.is_null())
     {
         match key.as_str() {
-            _ if FIELDS.contains(&key.as_str()) => spec[key] = value.clone(),
+            _ if PROFILE_FIELDS.contains(&key.as_str()) => spec[key] = value.clone(),
             "strategy" => out.lost.push(object.say(
                 &at.key(key),
                 "spec.strategy: Berth changes pods and not their Deployments; set it there",
             )),
             _ => {
-                let hint = berth_engine::words::suggestion(key, FIELDS.into_iter());
+                let hint = berth_engine::words::suggestion(key, PROFILE_FIELDS.into_iter());
                 out.lost.push(
                     object.say(&at.key(key), format_args!("{}: unknown field{hint}", at.key(key))),
                 );

@@ -18,44 +18,84 @@ use crate::{
 
 pub(super) const NEEDS_WRAPPING: &str = "a policy for default-scheduler takes effect once that is wrapped, as berth scheduler patch shows";
 
-pub(super) fn convert(object: &Object, options: Options, out: &mut Conversion) -> bool {
-    for (key, text) in embedded::entries(object)
-        .filter(|(key, text)| *key == "policy.cfg" || embedded::names_scheduler_kind(text))
-    {
-        let why = Content::entry(object, key, text).err();
-        out.errors.extend(why.map(|why| {
-            object.say(&FieldPath::of(&["data", key]), format_args!("{key} cannot be read: {why}"))
-        }));
-    }
-    let all = embedded::scheduler_configurations(object);
-    for content in &all {
-        let Some(profiles @ [_, _, ..]) = content.value()["profiles"].as_array().map(Vec::as_slice)
-        else {
-            policy(content, content.value(), 0, options, out);
-            continue;
-        };
-        let mut alone = content.value().clone();
-        for (index, profile) in profiles.iter().enumerate() {
-            alone["profiles"] = json!([profile]);
-            policy(content, &alone, index, options, out);
+pub(super) fn convert(objects: &[Object], options: Options, out: &mut Conversion) -> usize {
+    for object in objects {
+        for (key, text) in
+            embedded::entries(object).filter(|(key, text)| embedded::is_for_scheduler(key, text))
+        {
+            let why = Content::entry(object, key, text).err();
+            out.errors.extend(why.map(|why| {
+                object.say(
+                    &FieldPath::of(&["data", key]),
+                    format_args!("{key} cannot be read: {why}"),
+                )
+            }));
         }
-        let note = "each profile becomes a scheduler of its own, which may race the others for room on a node";
-        out.notes.push(content.say(&FieldPath::of(&["profiles"]), note));
     }
-    !all.is_empty()
+    let all: Vec<_> = objects.iter().flat_map(embedded::scheduler_configurations).collect();
+    // The oldest form names its scheduler, and refers to a Policy for the rest.
+    let refers = |from: &Content, to: &Content| {
+        to.key().is_some()
+            && from.value()["algorithmSource"]["policy"]["configMap"]["name"] == to.object.name()
+            && to.value()["kind"] == "Policy"
+    };
+    let referrers: Vec<_> =
+        all.iter().filter(|it| it.value()["algorithmSource"].is_object()).collect();
+    for content in &all {
+        let written = content.value();
+        if written["algorithmSource"].is_object() && all.iter().any(|it| refers(content, it)) {
+            let kept = [
+                "apiVersion",
+                "kind",
+                "schedulerName",
+                "algorithmSource",
+                "leaderElection",
+                "clientConnection",
+            ];
+            let rest = written
+                .as_object()
+                .into_iter()
+                .flat_map(|it| it.keys())
+                .filter(|it| !kept.contains(&it.as_str()));
+            out.lost.extend(rest.map(|key| {
+                content.say(
+                    &FieldPath::of(&[key]),
+                    format_args!("{key}: only the Policy is converted; add this to the result"),
+                )
+            }));
+        } else if let Some(profiles @ [_, _, ..]) =
+            written["profiles"].as_array().map(Vec::as_slice)
+        {
+            let mut alone = written.clone();
+            for (index, profile) in profiles.iter().enumerate() {
+                alone["profiles"] = json!([profile]);
+                policy(content, (&alone, index), name_in(&alone), options, out);
+            }
+            let note = "each profile becomes a scheduler of its own, which may race the others for room on a node";
+            out.notes.push(content.say(&FieldPath::of(&["profiles"]), note));
+        } else {
+            let named_by =
+                referrers.iter().find(|it| refers(it, content)).map_or(written, |it| it.value());
+            policy(content, (written, 0), name_in(named_by), options, out);
+        }
+    }
+    all.len()
+}
+
+fn name_in(written: &Value) -> &str {
+    let named =
+        written["profiles"][0]["schedulerName"].as_str().or(written["schedulerName"].as_str());
+    named.unwrap_or(DEFAULT_SCHEDULER)
 }
 
 /// Converts a configuration whose one profile was number `index` as written.
 fn policy(
     content: &Content,
-    written: &Value,
-    index: usize,
+    (written, index): (&Value, usize),
+    name: &str,
     options: Options,
     out: &mut Conversion,
 ) {
-    let named =
-        written["profiles"][0]["schedulerName"].as_str().or(written["schedulerName"].as_str());
-    let name = named.unwrap_or(DEFAULT_SCHEDULER);
     // What the profiles share is said once.
     let say = |path: &FieldPath, message: &str| -> Option<Diagnostic> {
         let path = match path.steps() {

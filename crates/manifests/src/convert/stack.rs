@@ -1,19 +1,23 @@
 //! OpenFaaS functions, each of which becomes a profile if it asks for anything.
 
-use berth_api::Duration;
+use berth_api::{Duration, profile::default_max_grace_period};
 use berth_engine::{
     field_path::FieldPath,
     merge::{FUNCTION_LABEL, HEALTHCHECK_INTERVAL, WRITE_TIMEOUT},
+    words::nearest,
 };
 use serde_json::{Map, Value, json};
 
 use super::{Conversion, Options, only};
 use crate::{
     Object,
-    openfaas::{self, EXEC_TIMEOUT, FUNCTION_NAMESPACE, Function, Setting},
+    openfaas::{self, EXEC_TIMEOUT, FUNCTION_FIELDS, FUNCTION_NAMESPACE, Function, Setting},
 };
 
 const SCALE: &str = "com.openfaas.scale.";
+
+/// More than a profile adds to the longest call.
+const MARGIN: Duration = Duration::from_secs(60);
 
 /// The most replicas that the Community Edition's licence allows.
 const COMMUNITY_REPLICAS: u32 = 5;
@@ -57,6 +61,21 @@ impl<'a> Converter<'a> {
 
     fn profile(&mut self, options: Options) {
         let function = self.function;
+        for at in &function.misshapen {
+            self.out
+                .errors
+                .push(self.object.say(at, format_args!("{at}: must be a map of names to values")));
+        }
+        for key in self.object.get(&function.at).as_object().into_iter().flat_map(Map::keys) {
+            if let Some(meant) =
+                nearest(key, FUNCTION_FIELDS).filter(|_| !FUNCTION_FIELDS.contains(&key.as_str()))
+            {
+                self.lose(
+                    &function.at.key(key),
+                    format_args!("unknown field; did you mean {meant}?"),
+                );
+            }
+        }
         let mut settings = self.constraints();
         settings.extend(self.termination().map(|it| ("termination".to_owned(), it)));
         settings.extend(self.load().map(|it| ("load".to_owned(), it)));
@@ -125,14 +144,19 @@ impl<'a> Converter<'a> {
         };
         let [write, exec, interval] =
             [WRITE_TIMEOUT, EXEC_TIMEOUT, HEALTHCHECK_INTERVAL].map(&mut duration);
-        match (write, exec.filter(|it| *it > Duration::ZERO)) {
+        let mut termination = match (write, exec.filter(|it| *it > Duration::ZERO)) {
             // Then write_timeout is likely to be set in the image.
-            (None, Some(exec)) => Some(json!({"preset": "OpenFaaS", "longestRequest": exec})),
+            (None, Some(exec)) => json!({"preset": "OpenFaaS", "longestRequest": exec}),
             _ if write.or(interval).is_some() || self.function.has_environment_file => {
-                Some(json!({"preset": "OpenFaaS"}))
+                json!({"preset": "OpenFaaS"})
             }
-            _ => None,
+            _ => return None,
+        };
+        let needed = write.or(exec).unwrap_or_default() + interval.unwrap_or_default() + MARGIN;
+        if needed > default_max_grace_period() {
+            termination["maxGracePeriod"] = json!(needed);
         }
+        Some(termination)
     }
 
     fn load(&mut self) -> Option<Value> {
@@ -142,7 +166,9 @@ impl<'a> Converter<'a> {
         let [min, max] = ["min", "max"].map(|it| self.number(label(it)));
         let by_calls = label("type").and_then(|it| self.text(it)) == Some("capacity");
         let target = self.number(label("target").filter(|_| by_calls)).filter(|it| *it > 0);
-        let is_fixed = min.unwrap_or(1) >= max.unwrap_or(u32::MAX);
+        // A factor of 0 is how OpenFaaS is told not to scale.
+        let is_fixed =
+            min.unwrap_or(1) >= max.unwrap_or(u32::MAX) || self.number(label("factor")) == Some(0);
         let scales = limit.or(target).is_some() && !is_fixed;
 
         for (name, setting) in

@@ -22,6 +22,8 @@ use crate::openfaas::{self, EXEC_TIMEOUT, FUNCTION_NAMESPACE, Setting};
 const PLATFORM_VARIABLES: [&str; 3] =
     ["functions_provider_url", "upstream_timeout", "function_namespace"];
 
+const QUEUE_ANNOTATION: &str = "com.openfaas.queue";
+
 pub(super) struct Function {
     /// How a message names it, where the object is not the function.
     pub(super) title: String,
@@ -31,6 +33,8 @@ pub(super) struct Function {
     pub(super) is_sure: bool,
     /// Whether it is a template, whose grace period is its author's to set.
     pub(super) is_template: bool,
+    /// Whether its calls go to another queue than the usual one.
+    pub(super) names_queue: bool,
     /// Its grace period in seconds and its preStop's length, if admission's part in them is known.
     pub(super) stop: Option<(i64, Duration)>,
 }
@@ -96,6 +100,9 @@ fn in_template(subject: &Subject, Template { at, prospect, .. }: &Template) -> V
             variables,
             is_sure,
             is_template: true,
+            names_queue: subject
+                .homes()
+                .any(|it| it["metadata"]["annotations"].get(QUEUE_ANNOTATION).is_some()),
             stop: stop(prospect, Some(container)),
         })
     };
@@ -131,6 +138,7 @@ fn described(subject: &Subject, function: &openfaas::Function) -> Function {
         variables,
         is_sure: true,
         is_template: false,
+        names_queue: function.annotations.contains_key(QUEUE_ANNOTATION),
         stop: prospect.and_then(|it| stop(&it, it.spec().containers.iter().flatten().next())),
     }
 }

@@ -20,6 +20,7 @@ use berth_engine::{
 };
 pub use finding::{Excerpt, Finding, Severity};
 pub use rules::{RULES, Rule};
+use serde::Deserialize;
 
 use self::{finding::Findings, subject::Subject};
 use crate::{Document, Object, openfaas::Environment};
@@ -66,8 +67,8 @@ struct Surroundings<'a> {
     options: Options<'a>,
     snapshot: &'a Snapshot,
     prospects: Prospects<'a>,
-    /// The most patient queue worker's ack wait, and what sets it.
-    ack_wait: Option<(Duration, String)>,
+    /// Each queue worker's ack wait, and what sets it.
+    ack_waits: BTreeSet<(Duration, String)>,
     /// The SchedulerPolicy that reads each ConfigMap entry, by the entry's map and key.
     scheduler_entries: BTreeMap<(&'a str, &'a str), &'a str>,
 }
@@ -90,7 +91,7 @@ pub fn lint(documents: &[Document], mut cluster: Loader, options: Options) -> Re
         options,
         snapshot,
         prospects: Prospects::new(snapshot),
-        ack_wait: ack_wait(&objects, snapshot),
+        ack_waits: ack_waits(&objects, snapshot),
         scheduler_entries: objects.iter().filter_map(scheduler_entry).collect(),
     };
 
@@ -126,7 +127,7 @@ pub fn lint(documents: &[Document], mut cluster: Loader, options: Options) -> Re
 }
 
 /// The files have the last word, since they are what the cluster is to become.
-fn ack_wait(objects: &[Object], snapshot: &Snapshot) -> Option<(Duration, String)> {
+fn ack_waits(objects: &[Object], snapshot: &Snapshot) -> BTreeSet<(Duration, String)> {
     let written = objects.iter().flat_map(|object| {
         let containers =
             object.value.pointer("/spec/template/spec/containers").and_then(|it| it.as_array());
@@ -139,12 +140,13 @@ fn ack_wait(objects: &[Object], snapshot: &Snapshot) -> Option<(Duration, String
             .get("ackWait")
             .map(|it| (it, object.document.file().to_owned()));
         set.chain(in_values)
-            .filter_map(|(value, source)| Some((value.as_str()?.parse().ok()?, source)))
+            .filter_map(|(value, source)| Some((Duration::deserialize(value).ok()?, source)))
     });
     let running = snapshot
         .values_of(ACK_WAIT)
         .filter_map(|(id, value)| Some((value.parse().ok()?, id.to_string())));
-    written.max().or_else(|| running.max())
+    let written: BTreeSet<_> = written.collect();
+    if written.is_empty() { running.collect() } else { written }
 }
 
 fn scheduler_entry<'a>(object: &Object<'a>) -> Option<((&'a str, &'a str), &'a str)> {

@@ -2,15 +2,20 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use berth_engine::field_path::{FieldPath, Step};
-use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core};
+use berth_engine::{
+    field_path::{FieldPath, Step},
+    words::nearest,
+};
+use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core, node::v1 as node};
 use schemars::SchemaGenerator;
 use serde_json::Value;
 
-/// The types of the built-in workloads, by their short names.
+/// The types of the built-in workloads and of nodes, by their short names.
 static TYPES: LazyLock<BTreeMap<String, Shape>> = LazyLock::new(|| {
     let mut generator = SchemaGenerator::default();
     generator.subschema_for::<core::Pod>();
+    generator.subschema_for::<core::Node>();
+    generator.subschema_for::<node::RuntimeClass>();
     generator.subschema_for::<core::PodTemplate>();
     generator.subschema_for::<core::ReplicationController>();
     generator.subschema_for::<apps::Deployment>();
@@ -96,8 +101,8 @@ pub(super) struct Stray<'a> {
 pub(super) enum Cause {
     /// This was meant.
     Misspelt(&'static str),
-    /// It is a field of what is here.
-    Misplaced(FieldPath),
+    /// It is a field of what is here, which may spell it otherwise.
+    Misplaced(FieldPath, Option<&'static str>),
     Unknown,
 }
 
@@ -136,6 +141,31 @@ impl<'a> Survey<'a> {
                 is_sure,
             };
             walk.value(name, shape, value);
+        }
+    }
+
+    /// Notes the keys of an object that misspell one of `fields`. It may well have others.
+    pub(super) fn add_slips(
+        &mut self,
+        within: &'static str,
+        fields: &[&'static str],
+        value: &'a Value,
+        at: &FieldPath,
+    ) {
+        for key in value
+            .as_object()
+            .into_iter()
+            .flat_map(|it| it.keys())
+            .filter(|it| !fields.contains(&it.as_str()))
+        {
+            let cause = nearest(key, fields.iter().copied()).map(Cause::Misspelt);
+            self.strays.extend(cause.map(|cause| Stray {
+                key,
+                at: at.key(key),
+                within,
+                is_sure: true,
+                cause,
+            }));
         }
     }
 
@@ -234,11 +264,19 @@ impl<'a> Walk<'_, 'a> {
             .collect();
         below.sort_by_key(|(name, _)| *name != "containers");
         let below = below.first().map(|(name, _)| self.here().key(name));
-        let meant = berth_engine::words::nearest(key, fields.keys().map(String::as_str));
+        let meant = nearest(key, fields.keys().map(String::as_str));
         match (meant, in_pod.or(around).or(below)) {
             (Some(meant), _) => Cause::Misspelt(meant),
-            (None, Some(home)) => Cause::Misplaced(home),
-            (None, None) => Cause::Unknown,
+            (None, Some(home)) => Cause::Misplaced(home, None),
+            (None, None) => {
+                let of_pod = TYPES
+                    .get("PodSpec")
+                    .and_then(Shape::fields)
+                    .and_then(|it| nearest(key, it.keys().map(String::as_str)));
+                self.pod.zip(of_pod).map_or(Cause::Unknown, |(pod, meant)| {
+                    Cause::Misplaced(pod.clone(), Some(meant))
+                })
+            }
         }
     }
 }

@@ -84,7 +84,7 @@ impl<'a> Subject<'a> {
             self.survey.strays.iter_mut().for_each(|it| it.is_sure = false);
         }
         self.read_tolerations(at.key("tolerations"));
-        // Without an image it is a patch, and the rest of the pod is in another file.
+        // Without a container it is a patch, and the rest of the pod is in another file.
         let mut containers = object.get(&at)["containers"].as_array().into_iter().flatten();
         let Some(kind) = Kind::of(object.api_version, object.kind)
             .filter(|_| containers.any(|it| !it.is_null()))
@@ -108,21 +108,49 @@ impl<'a> Subject<'a> {
 
     fn read_other(&mut self) {
         let object = self.object;
-        if berth_kind(object).is_some() {
-            self.survey.add(
-                "ObjectMeta",
-                &object.value["metadata"],
-                &FieldPath::of(&["metadata"]),
-                None,
-                true,
-            );
-            self.read_tolerations(FieldPath::of(&["spec", "tolerations"]));
+        let (metadata, spec) = (FieldPath::of(&["metadata"]), FieldPath::of(&["spec"]));
+        if matches!(
+            (object.api_version, object.kind),
+            ("v1", "Node") | ("node.k8s.io/v1", "RuntimeClass")
+        ) {
+            self.survey.add(object.kind, object.value, &FieldPath::default(), None, true);
             return;
         }
+        if object.is_typed() {
+            self.survey.add("ObjectMeta", object.get(&metadata), &metadata, None, true);
+        }
+        if berth_kind(object).is_some() {
+            self.read_tolerations(spec.key("tolerations"));
+            return;
+        }
+        // Other tools' files have a `metadata` too, which is like Kubernetes' only in its labels.
+        self.survey.strays.clear();
+        self.survey.misfits.retain(|it| {
+            ["labels", "annotations"]
+                .iter()
+                .any(|key| it.at.steps().starts_with(metadata.key(key).steps()))
+        });
+
         let is_profile = (object.group(), object.kind) == ("openfaas.com", "Profile");
         if is_profile {
-            let at = FieldPath::of(&["spec", "affinity"]);
-            self.survey.add("Affinity", object.get(&at), &at, None, true);
+            let (affinity, spread) = (spec.key("affinity"), spec.key("topologySpreadConstraints"));
+            self.survey.add_slips("Profile", &openfaas::PROFILE_FIELDS, object.get(&spec), &spec);
+            self.survey.add("Affinity", object.get(&affinity), &affinity, None, true);
+            for (index, item) in object.get(&spread).as_array().into_iter().flatten().enumerate() {
+                self.survey.add("TopologySpreadConstraint", item, &spread.index(index), None, true);
+            }
+        }
+        for function in openfaas::functions(object, self.around.options.environment) {
+            self.survey.add_slips(
+                "a function",
+                &openfaas::FUNCTION_FIELDS,
+                object.get(&function.at),
+                &function.at,
+            );
+            let unset = openfaas::TIMEOUTS
+                .iter()
+                .filter_map(|it| function.environment.get(*it)?.text.as_ref().err());
+            self.unknown.extend(unset.map(|why| format!("a function's timeout that {why}")));
         }
         if !OTHER_TOLERATIONS.iter().any(|it| object.group().ends_with(it)) {
             self.find_tolerations(object.value, &FieldPath::default(), is_profile);

@@ -21,7 +21,10 @@ pub(super) fn explained(text: &str, fault: Fault) -> Fault {
             '\t' if number >= fault.line => "it is indented with a tab; use spaces",
             '\u{a0}' => "it is indented with a no-break space; use spaces",
             _ if content.starts_with("<<<<<<<") => "it has a merge conflict; resolve that",
-            _ if content.starts_with("{{") || number == fault.line && is_bare_action(content) => {
+            _ if content.starts_with("{{")
+                || content.starts_with("{%")
+                || number == fault.line && is_bare_action(content) =>
+            {
                 TEMPLATE
             }
             _ => return None,
@@ -35,4 +38,5 @@ pub(super) fn explained(text: &str, fault: Fault) -> Fault {
 /// Within quotes, braces are no trouble to YAML.
 fn is_bare_action(line: &str) -> bool {
     line.split_once("{{").is_some_and(|(before, _)| !before.contains(['"', '\'']))
+        || line.contains("{{ .Values.")
 }

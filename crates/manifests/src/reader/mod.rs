@@ -4,9 +4,9 @@
 //! YAML 1.2, where `yes`, `0644` and a late merge key all mean something else.
 
 pub(crate) mod cause;
-mod dash;
 pub(crate) mod files;
 mod json;
+mod mask;
 pub(crate) mod outline;
 mod scalar;
 mod split;
@@ -23,8 +23,10 @@ pub mod limits {
     pub const BYTES: u64 = 2 << 30;
     /// The most collections inside one another.
     pub const DEPTH: usize = 100;
-    /// How many values anchors and aliases may copy in a file, besides one for each of its bytes.
+    /// How many values anchors and aliases may copy in a file, besides one for each [`BYTES_PER_COPY`] of it.
     pub const COPIES: usize = 100_000;
+    /// About what a value takes to write, so that a copy costs what more text would.
+    pub const BYTES_PER_COPY: usize = 16;
 }
 
 /// One document's part of a file.
@@ -48,7 +50,7 @@ pub(crate) struct Allowance(usize);
 
 impl Allowance {
     pub(crate) fn for_file(text: &str) -> Self {
-        Self(limits::COPIES.saturating_add(text.len()))
+        Self(limits::COPIES.saturating_add(text.len() / limits::BYTES_PER_COPY))
     }
 }
 

@@ -18,10 +18,14 @@ pub(crate) struct Place {
 impl Place {
     pub(crate) const FIRST: Self = Self { line: 1, start: 0, end: None };
 
-    pub(super) fn of(span: &Span) -> Self {
+    pub(super) fn of(span: &Span, unshift: impl Fn(usize) -> usize) -> Self {
         let bytes = span.byte_range().unwrap_or_default();
         let is_whole = span.start.line() == span.end.line() && !bytes.is_empty();
-        Self { line: span.start.line(), start: bytes.start, end: is_whole.then_some(bytes.end) }
+        Self {
+            line: span.start.line(),
+            start: unshift(bytes.start),
+            end: is_whole.then(|| unshift(bytes.end)),
+        }
     }
 
     /// A key's place, stretched over a value that is beside it.

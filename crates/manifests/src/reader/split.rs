@@ -19,10 +19,15 @@ fn json(text: &str) -> Option<Vec<Part>> {
             return Some(parts);
         }
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-        rest.starts_with('{').then(|| values.next())??.ok()?;
+        let length = match rest.starts_with('{').then(|| values.next())?? {
+            Ok(IgnoredAny) => values.byte_offset(),
+            // A damaged one lasts until a line begins another.
+            Err(_) if !parts.is_empty() => rest.find("\n{").unwrap_or(rest.len()),
+            Err(_) => return None,
+        };
         let counted = parts.last().map_or(0, |it: &Part| it.bytes.start);
         offset += text.get(counted..start)?.matches('\n').count();
-        end = start + values.byte_offset();
+        end = start + length;
         parts.push(Part { offset, bytes: start..end });
     }
 }
@@ -34,10 +39,12 @@ fn yaml(text: &str) -> Vec<Part> {
         let end = at + line.len();
         let marker = line
             .strip_prefix("---")
-            .filter(|rest| rest.chars().next().is_none_or(char::is_whitespace));
+            .filter(|rest| rest.chars().next().is_none_or(|c| c.is_whitespace() || c == '#'));
         let is_directive = line.starts_with("%YAML ") || line.starts_with("%TAG ");
         let next = match marker.map(str::trim) {
-            Some("") => Some(Part { offset: index + 1, bytes: end..end }),
+            Some(rest) if rest.is_empty() || rest.starts_with('#') => {
+                Some(Part { offset: index + 1, bytes: end..end })
+            }
             Some(_) => Some(Part { offset: index, bytes: at..end }),
             None => is_directive.then_some(Part { offset: index + 1, bytes: end..end }),
         };

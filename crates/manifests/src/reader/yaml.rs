@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 use super::{
     Allowance, Fault,
     cause::explained,
-    dash::Masked,
-    limits::{COPIES, DEPTH},
+    limits::{BYTES_PER_COPY, COPIES, DEPTH},
+    mask::Masked,
     outline::{Outline, Place, Root},
     scalar,
 };
@@ -81,7 +81,7 @@ impl<'a> Composer<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Place), Fault> {
         let event: Option<Result<(_, Span), _>> = self.events.next();
         match event.transpose() {
-            Ok(Some((event, span))) => Ok((event, Place::of(&span))),
+            Ok(Some((event, span))) => Ok((event, Place::of(&span, |at| self.source.unshift(at)))),
             Ok(None) => Ok((Event::StreamEnd, Place::FIRST)),
             Err(error) if error.kind().to_string().contains("recursion limit") => {
                 Err(too_deep(Place { line: error.marker().line(), ..Place::FIRST }))
@@ -173,7 +173,7 @@ impl<'a> Composer<'a> {
             fault(
                 place,
                 format!(
-                    "its aliases expand to more than {COPIES} values and one for each byte of the file; use fewer"
+                    "its aliases expand to more than {COPIES} values and one for each {BYTES_PER_COPY} bytes of the file; use fewer"
                 ),
             )
         };

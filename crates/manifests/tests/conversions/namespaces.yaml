@@ -5,7 +5,7 @@ items:
       name: batch
       annotations:
         scheduler.alpha.kubernetes.io/node-selector: pool=batch,ssd=true
-        scheduler.alpha.kubernetes.io/defaultTolerations: '[{"key": "batch", "operator": "Exists"}]'
+        scheduler.alpha.kubernetes.io/defaultTolerations: '[{"Key": "batch", "Operator": "Exists"}]'
         scheduler.alpha.kubernetes.io/tolerationsWhitelist: '[{"key": "batch", "operator": "Exists"}]'
   - metadata:
       name: kube-system

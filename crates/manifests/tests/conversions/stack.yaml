@@ -3,7 +3,7 @@ provider: {name: openfaas, gateway: "${URL}"}
 functions:
   transcode:
     image: ${REGISTRY}/transcode:latest
-    constraints: ["pool=${POOL:-cpu}", "node.platform.os == linux", "disk != hdd", "node.role == manager"]
+    constraints: [pool=${POOL:-cpu}, "node.platform.os == linux", "disk != hdd", "node.role == manager"]
     environment: {write_timeout: "${TIMEOUT:-10m}", max_inflight: 1}
     labels: {com.openfaas.scale.min: 2, com.openfaas.scale.max: "4", com.openfaas.scale.zero: true}
   report:
@@ -13,5 +13,9 @@ functions:
   resize:
     environment: {write_timeout: 10 m}
     labels: {com.openfaas.scale.type: rps}
+  nightly:
+    environment: {write_timeout: 2h, max_inflight: 1}
+    labels: {com.openfaas.scale.factor: 0}
+    constraint: [pool=batch]
   hello:
     image: hello

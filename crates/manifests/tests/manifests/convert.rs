@@ -71,6 +71,8 @@ fn a_mistake_in_the_input_is_an_error_and_not_a_loss() {
         ("{apiVersion: config.openshift.io/v1, kind: Scheduler, spec: {profile: Fast}}".to_owned(), "Fast"),
         ("{apiVersion: v1, kind: ConfigMap, data: {policy.cfg: '{\"kind\": '}}".to_owned(), "policy.cfg cannot be read"),
         ("system-managed-components-node-selector: a=b".to_owned(), "must be key:value"),
+("{apiVersion: v1, kind: ConfigMap, data: {default-setting.yaml: 'taint-toleration: a:'}}".to_owned(), "cannot be read"),
+("functions: {a: {environment: [write_timeout=1]}}".to_owned(), "must be a map"),
         (namespace("node-selector", "pool"), "must be key=value"),
         (namespace("defaultTolerations", "- key: a"), "must be a JSON list"),
     ] {
@@ -145,4 +147,20 @@ spec:
         format!("{}\n{}", export.pools[0].1, lines("lost", &export.lost))
     });
     assert_snapshot!(all.join("\n"));
+}
+
+#[test]
+fn an_empty_setting_overrides_longhorns_default() {
+    let setting = "{apiVersion: longhorn.io/v1beta2, kind: Setting, metadata: {name: taint-toleration}, value: ''}";
+    assert_eq!(shown(&converted(&format!("taint-toleration: 'a:NoSchedule'\n---\n{setting}"))), "");
+}
+
+#[test]
+fn a_policy_goes_to_the_scheduler_whose_configuration_refers_to_it() {
+    let configuration = "{apiVersion: componentconfig/v1alpha1, kind: KubeSchedulerConfiguration, schedulerName: own, algorithmSource: {policy: {configMap: {name: a}}}}";
+    let policy = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {policy.cfg: '{kind: Policy, hardPodAffinitySymmetricWeight: 7}'}}";
+    let conversion = converted(&format!("---\n{configuration}\n---\n{policy}"));
+    let [resource] = &conversion.resources[..] else { panic!("{}", shown(&conversion)) };
+    assert_eq!((&resource["metadata"]["name"], conversion.lost.len()), (&json!("own"), 0));
+    assert!(resource.to_string().contains(r#""hardPodAffinityWeight":7"#));
 }

@@ -136,11 +136,16 @@ fn a_finding_points_at_its_field_in_every_form_of_file() {
     let json = json!({"apiVersion": "v1", "kind": "PodList", "items": [{"spec": {"containers": [{"name": "é".repeat(500)}], "nodeSelector": {"ssd": true}}}]});
     let config = "apiVersion: v1\nkind: ConfigMap\ndata:\n  config.yaml: |\n    # é\n    kind: KubeSchedulerConfiguration\n    parallelism: 0\n";
     for (text, line, marked) in [
-        (format!("# é\n---\n{pod}  nodeSelector: {{a: é, ssd: yes}}\n"), 8, "ssd: yes"),
+        (format!("# é\n---\n{pod}  nodeSelector: {{a: $é, ssd: yes}}\n"), 8, "ssd: yes"),
         (format!("{pod}  nodeSelector:\n    ssd: yes # é\n").replace('\n', "\r\n"), 7, "ssd: yes"),
         (format!("{pod}  nodeSelector: {{<<: {{ssd: on}}}}\n"), 6, "ssd: on"),
         (format!("\n\n{json}"), 3, "\"ssd\":true"),
         (format!("{json:#}").replace("  ", "\t"), 13, "\"ssd\": true"),
+        (
+            "functions:\n  a: {environment: {b: ${B:-c}, read_timeout: 1 m}}\n".to_owned(),
+            2,
+            "read_timeout: 1 m",
+        ),
         (config.to_owned(), 7, "parallelism: 0"),
     ] {
         let report = offline(&text);

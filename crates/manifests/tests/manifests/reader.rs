@@ -106,6 +106,11 @@ fn a_mistake_gets_its_line_and_cause_and_hides_no_other_document() {
         ("kind: Pod\nmetadata:\n  name: web-{{ .Release.Name }}\n", 3, "template"),
         ("a: 1\nb: \u{1b}[31m\n", 2, "control character \\u{1b}"),
         ("a: *b\n", 1, "anchor"),
+        (
+            "apiVersion: v1\nkind: Pod\nspec: {containers: [{image: '{{ .Values.image }}'}]}\n",
+            3,
+            "template",
+        ),
         ("a: &a [*a]\n", 1, "alias"),
         ("a: 1\nb: .inf\n", 2, "put it in quotes"),
     ] {
@@ -138,7 +143,12 @@ fn nesting_is_read_up_to_its_limit() {
 
 #[test]
 fn aliases_may_grow_with_the_file_and_no_faster() {
-    let shared = format!("- &pod {{{}}}\n{}", "a: 1, b: 2, c: 3", "- *pod\n".repeat(150_000));
+    let shared = format!(
+        "- &pod {{{}}}\n{}",
+        "a: 1, b: 2, c: 3",
+        "- *pod # as long as the rest of a small pod would be, or a little less so\n"
+            .repeat(150_000)
+    );
     assert_eq!(documents(&shared)[0].value()[150_000]["c"], 3);
 
     let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n".to_owned();
@@ -148,4 +158,14 @@ fn aliases_may_grow_with_the_file_and_no_faster() {
     assert!(parse_value(&bomb).unwrap_err().starts_with("line 5: its aliases expand"));
     let long_text = format!("- &a {}\n{}", "x".repeat(1 << 20), "- *a\n".repeat(1000));
     assert!(parse_value(&long_text).unwrap_err().contains("its aliases expand"));
+}
+
+#[test]
+fn a_damaged_object_in_a_row_of_them_hides_no_other() {
+    let Documents { read, errors } =
+        Documents::parse("f", "{\"a\": 1}\n{\"a\": 2}\n{\"a\": ]}\n{\"a\": 4}\n");
+    assert_eq!(
+        (read.len(), errors.iter().map(|it| it.line).collect::<Vec<_>>()),
+        (3, vec![Some(3)])
+    );
 }

@@ -5,6 +5,7 @@ mod load;
 use std::{fmt, time::Duration};
 
 use berth_api::{profile::PlacementProfileStatus, scheduler::SchedulerPolicyStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram, info::Info},
@@ -93,6 +94,7 @@ pub(crate) struct Metrics {
     writes: Family<Label, Counter>,
     write_errors: Family<Label, Counter>,
     profile_ready: Family<Label<String>, Gauge>,
+    pool_ready: Family<Label<String>, Gauge>,
     profile_pods: Family<[(&'static str, String); 2], Gauge>,
     scheduler_conditions: Family<[(&'static str, String); 2], Gauge>,
     pub(crate) load: load::LoadMetrics,
@@ -111,6 +113,7 @@ impl Metrics {
             writes: Family::default(),
             write_errors: Family::default(),
             profile_ready: Family::default(),
+            pool_ready: Family::default(),
             profile_pods: Family::default(),
             scheduler_conditions: Family::default(),
             load: load::LoadMetrics::default(),
@@ -137,6 +140,7 @@ impl Metrics {
             it.write_errors.clone(),
         );
         registry.register("profile_ready", "Whether a profile is Ready", it.profile_ready.clone());
+        registry.register("pool_ready", "Whether a pool is Ready", it.pool_ready.clone());
         registry.register("profile_pods", "A profile's live pods", it.profile_pods.clone());
         registry.register(
             "scheduler_condition",
@@ -190,8 +194,7 @@ impl Metrics {
         self.profile_pods.clear();
         for (name, status) in all {
             let profile = ("profile", name.to_owned());
-            let is_ready = berth_engine::status::ready(&status.conditions)
-                .is_some_and(|it| it.status == "True");
+            let is_ready = is_ready(&status.conditions);
             self.profile_ready.get_or_create(std::array::from_ref(&profile)).set(is_ready.into());
             let pods = status.pods.unwrap_or_default();
             for (state, count) in [("current", pods.current), ("stale", pods.stale)] {
@@ -199,6 +202,16 @@ impl Metrics {
                     .get_or_create(&[profile.clone(), ("state", state.to_owned())])
                     .set(count);
             }
+        }
+    }
+
+    /// Replaces all pool series, likewise.
+    pub(crate) fn set_pools<'a>(&self, all: impl IntoIterator<Item = (&'a str, &'a [Condition])>) {
+        self.pool_ready.clear();
+        for (name, conditions) in all {
+            self.pool_ready
+                .get_or_create(&[("pool", name.to_owned())])
+                .set(is_ready(conditions).into());
         }
     }
 
@@ -222,4 +235,8 @@ impl Metrics {
         let mut text = String::new();
         encode(&mut text, &self.registry).map(|()| text)
     }
+}
+
+fn is_ready(conditions: &[Condition]) -> bool {
+    berth_engine::status::ready(conditions).is_some_and(|it| it.status == "True")
 }

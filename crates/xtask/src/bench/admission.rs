@@ -1,184 +1,132 @@
 //! What Berth adds to creating a pod.
 //!
-//! Dry-run pods go through a real API server to one namespace after another. One has no webhook,
-//! one has a webhook that returns a constant patch, and in one Berth makes that same change.
-//! Results are ratios within a round, since the machine's speed drifts between rounds.
+//! Dry-run pods go through a real API server to one namespace after another. In each, something
+//! else makes the same change, or nothing does. Results are ratios within a round, since the
+//! machine's speed drifts between rounds.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{Settings, quartiles};
+use super::{
+    Settings, alternate,
+    constant::{self, Constant, WITH_BERTH},
+    quartiles, ratio,
+};
 use crate::{
     build,
-    cluster::{Authority, Cluster, free_port},
+    cluster::Cluster,
     command::{Run, eventually},
     install::{self, Operator},
 };
 
-const WITH_BERTH: &str = "openfaas-fn";
 const WITH_CONSTANT: &str = "constant";
+const WITH_POLICY: &str = "policy";
 const WITH_NOTHING: &str = "plain";
 const NOT_SELECTED: &str = "unrelated";
 
-struct Contender {
-    name: &'static str,
-    namespace: &'static str,
-    /// What its pods must contain.
-    expect: String,
-    rates: Vec<f64>,
-}
+/// Each contender's name, its namespace, and the grace period that its pods must have.
+const CONTENDERS: [(&str, &str, u32); 5] = [
+    ("No admission", WITH_NOTHING, 30),
+    ("Constant patch", WITH_CONSTANT, 610),
+    ("MutatingAdmissionPolicy", WITH_POLICY, 610),
+    ("Berth", WITH_BERTH, 610),
+    ("Berth, not selected", NOT_SELECTED, 30),
+];
 
 pub(super) fn run(settings: &Settings) -> Result<()> {
     let (berth, fixtures) = (build::release("berth")?, build::release("berth-fixtures")?);
     let cluster = Cluster::control_plane("bench", &[])?;
-    for namespace in [WITH_BERTH, WITH_CONSTANT, WITH_NOTHING, NOT_SELECTED] {
-        cluster.add_namespace(namespace)?;
-    }
+    cluster.kill_api_server()?;
+    cluster.start_api_server_with(&[
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ])?;
+    CONTENDERS.iter().try_for_each(|it| cluster.add_namespace(it.1))?;
     install::crds(&cluster, &berth)?;
     // The yardsticks must not pay for Berth's hook on annotations.
     let operator = Operator::start(
         &cluster,
         &berth,
-        &format!("--excluded-namespaces {WITH_CONSTANT},{WITH_NOTHING}"),
+        &format!("--excluded-namespaces {WITH_CONSTANT},{WITH_POLICY},{WITH_NOTHING}"),
     )?;
-    cluster
-        .kubectl_command("apply -f")
-        .arg(build::root().join("examples/tainted-nodes/profile.yaml"))
-        .text()?;
-    cluster.kubectl("wait --for condition=Ready placementprofile/functions")?;
-    start_constant_webhook(&cluster, &fixtures, &operator)?;
+    constant::apply_profile(&cluster)?;
+    let constant = Constant::start(&cluster, &operator)?;
+    register(&cluster, &constant)?;
+    add_policy(&cluster, &constant)?;
 
-    let contender = |name, namespace, grace| Contender {
-        name,
-        namespace,
-        expect: format!(r#""terminationGracePeriodSeconds":{grace}"#),
-        rates: Vec::new(),
+    let measure = |index: usize| -> Result<f64> {
+        let (_, namespace, grace) = CONTENDERS[index];
+        let calls = operator.metric("berth_admission_requests_total")?;
+        let mut load = Command::new(&fixtures);
+        load.args(["pod-creates", "--namespace", namespace, "--pod", &constant::pod().to_string()]);
+        load.args(["--expect", &format!(r#""terminationGracePeriodSeconds":{grace}"#)])
+            .args(settings.load());
+        let rate = load.arg("--kubeconfig").arg(cluster.kubeconfig()).text()?.parse()?;
+        ensure!(
+            namespace == WITH_BERTH || operator.metric("berth_admission_requests_total")? == calls,
+            "Berth was called for {namespace}"
+        );
+        Ok(rate)
     };
-    let mut contenders = [
-        contender("No webhook", WITH_NOTHING, 30),
-        contender("Constant patch", WITH_CONSTANT, 610),
-        contender("Berth", WITH_BERTH, 610),
-        contender("Berth, not selected", NOT_SELECTED, 30),
-    ];
-    for contender in &contenders {
-        eventually("a warm-up", || measure(&cluster, &fixtures, contender, settings))?;
+    (0..CONTENDERS.len())
+        .try_for_each(|index| eventually("a warm-up", || measure(index)).map(drop))?;
+    let rates = alternate(settings.rounds, measure)?;
+
+    let [none, constant, policy, berth, _] = &rates;
+    println!("\n{:<25}{:>14}   To no admission, with quartiles", "", "Pods a second");
+    for ((name, ..), rates) in CONTENDERS.iter().zip(&rates) {
+        println!("{name:<25}{:>14.0}   {}", quartiles(rates.clone())[1], ratio(rates, none));
     }
-    let count = contenders.len();
-    for round in 0..usize::from(settings.rounds) {
-        eprintln!("Round {} of {}", round + 1, settings.rounds);
-        for turn in 0..count {
-            let contender = &mut contenders[(round + turn) % count];
-            contender.rates.push(measure(&cluster, &fixtures, contender, settings)?);
-        }
-    }
-    report(&contenders, &operator)
+    println!("\nBerth to the constant patch: {}; target 0.95 or more", ratio(berth, constant));
+    println!("Berth to the policy: {}; target 1 or more", ratio(berth, policy));
+    println!("Pods that are not selected caused no call; their target is 0.95 of no admission");
+    println!(
+        "Berth's peak resident memory: {:.1} MB; target under 30",
+        operator.process.peak_megabytes()?
+    );
+    Ok(())
 }
 
-fn pod() -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {
-            "name": "transcode",
-            "labels": {"faas_function": "transcode"},
-            "annotations": {"prometheus.io.scrape": "false"},
-        },
-        "spec": {"containers": [{
-            "name": "transcode",
-            "image": crate::image::FUNCTION,
-            "ports": [{"name": "http", "containerPort": 8080}],
-            "env": [{"name": "write_timeout", "value": "600"}],
-        }]},
-    })
+fn only(namespace: &str) -> Value {
+    json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}})
 }
 
-/// Starts a webhook that always answers with the patch that Berth gives the pod.
-fn start_constant_webhook(cluster: &Cluster, fixtures: &Path, operator: &Operator) -> Result<()> {
-    let mut defaulted = pod();
-    let built_in = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
-    defaulted["spec"]["tolerations"] = json!([
-        built_in("node.kubernetes.io/not-ready"),
-        built_in("node.kubernetes.io/unreachable")
-    ]);
-    defaulted["spec"]["terminationGracePeriodSeconds"] = 30.into();
-    let answer: Value = serde_json::from_str(
-        &operator.post("/mutate", &Operator::review(WITH_BERTH, &defaulted).to_string())?.1,
-    )?;
-    let patch = BASE64_STANDARD
-        .decode(answer["response"]["patch"].as_str().context("Berth gave no patch")?)?;
-
-    let authority = Authority::new(cluster.folder(), "constant-ca")?;
-    let issued = authority.server("constant", &["127.0.0.1"])?;
-    let address = format!("127.0.0.1:{}", free_port()?);
-    let mut server = Command::new(fixtures);
-    server.args(["constant-webhook", "--listen", &address, "--patch", &String::from_utf8(patch)?]);
-    cluster.spawn(
-        "constant",
-        server.arg("--certificate").arg(issued.certificate).arg("--key").arg(issued.key),
-    )?;
-    eventually("the constant webhook", || Ok(std::net::TcpStream::connect(&address)?))?;
-
-    // It is registered as Berth's hook for selected pods is, but for its own namespace.
+/// Registers it as Berth's hook for selected pods is, but for its own namespace.
+fn register(cluster: &Cluster, constant: &Constant) -> Result<()> {
     let mut configuration = cluster.get("mutatingwebhookconfiguration berth")?;
     let mut hook = configuration["webhooks"][0].take();
-    let bundle = BASE64_STANDARD.encode(fs::read(&authority.certificate)?);
-    hook["clientConfig"] = json!({"url": format!("https://{address}/"), "caBundle": bundle});
-    hook["namespaceSelector"] =
-        json!({"matchLabels": {"kubernetes.io/metadata.name": WITH_CONSTANT}});
+    let bundle = BASE64_STANDARD.encode(fs::read(&constant.authority)?);
+    hook["clientConfig"] =
+        json!({"url": format!("https://{}/mutate", constant.address), "caBundle": bundle});
+    hook["namespaceSelector"] = only(WITH_CONSTANT);
     configuration["metadata"] = json!({"name": "constant"});
     configuration["webhooks"] = json!([hook]);
     cluster.apply(&configuration.to_string()).map(drop)
 }
 
-fn measure(
-    cluster: &Cluster,
-    fixtures: &Path,
-    contender: &Contender,
-    settings: &Settings,
-) -> Result<f64> {
-    let mut load = Command::new(fixtures);
-    load.args([
-        "pod-creates",
-        "--namespace",
-        contender.namespace,
-        "--pod",
-        &pod().to_string(),
-        "--expect",
-        &contender.expect,
-    ]);
-    load.args([
-        "--connections",
-        &settings.connections.to_string(),
-        "--milliseconds",
-        &settings.milliseconds.to_string(),
-    ]);
-    Ok(load.arg("--kubeconfig").arg(cluster.kubeconfig()).text()?.parse()?)
-}
-
-fn report(contenders: &[Contender; 4], operator: &Operator) -> Result<()> {
-    let [none, constant, berth, _] = contenders;
-    let ratios =
-        |a: &Contender, b: &Contender| a.rates.iter().zip(&b.rates).map(|(a, b)| a / b).collect();
-    println!("\n{:<20}{:>16}{:>18}", "", "Pods a second", "To no webhook");
-    for each in contenders {
-        println!(
-            "{:<20}{:>16.0}{:>18.2}",
-            each.name,
-            quartiles(each.rates.clone())[1],
-            quartiles(ratios(each, none))[1]
-        );
+/// The policy is given the finished patch too, which is the least that it could cost.
+fn add_policy(cluster: &Cluster, constant: &Constant) -> Result<()> {
+    let operations: Vec<Value> = serde_json::from_str(&constant.patch)?;
+    let operations: Vec<_> = operations
+        .iter()
+        .map(|it| {
+            format!("JSONPatch{{op: {}, path: {}, value: {}}}", it["op"], it["path"], it["value"])
+        })
+        .collect();
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+    let policy = json!({
+        "matchConstraints": {"namespaceSelector": only(WITH_POLICY), "resourceRules": [rule]},
+        "reinvocationPolicy": "Never",
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": format!("[{}]", operations.join(", "))}}],
+    });
+    for (kind, spec) in [
+        ("MutatingAdmissionPolicy", policy),
+        ("MutatingAdmissionPolicyBinding", json!({"policyName": WITH_POLICY})),
+    ] {
+        cluster.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": WITH_POLICY}, "spec": spec}).to_string())?;
     }
-    let [low, median, high] = quartiles(ratios(berth, constant));
-    println!(
-        "\nBerth to the constant patch: {median:.2} (quartiles {low:.2} and {high:.2}; target 0.90 or more)"
-    );
-
-    println!(
-        "Berth's peak resident memory: {:.1} MB (target under 30)",
-        operator.process.peak_megabytes()?
-    );
     Ok(())
 }

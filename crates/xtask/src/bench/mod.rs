@@ -1,9 +1,13 @@
 //! `cargo xtask bench`
 
 mod admission;
+mod constant;
+mod direct;
+mod faults;
 mod files;
 mod large;
 mod load;
+mod memory;
 mod pool;
 mod questions;
 mod scheduler;
@@ -14,8 +18,16 @@ use clap::{Args, ValueEnum};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Benchmark {
-    /// Creating pods, against a webhook that returns a constant patch
+    /// Creating pods, against a constant patch and a mutating admission policy
     Admission,
+    /// Calling the webhook itself, with 100 and 1,000 profiles, against a constant patch
+    Direct,
+    /// The operator's memory and its start, with 1,000 nodes and 30,000 pods
+    Memory,
+    /// Its memory through 100,000 pod creations and deletions
+    Churn,
+    /// How long pods are refused after a replica is killed
+    Faults,
     /// Applying a pool to 1,000 nodes, against the bare patches
     Pool,
     /// Explaining and planning from a snapshot of 5,000 nodes, against Python reading that file
@@ -46,6 +58,16 @@ pub struct Settings {
     connections: u16,
 }
 
+impl Settings {
+    /// The flags for a program that makes load.
+    fn load(&self) -> [String; 2] {
+        [
+            format!("--connections={}", self.connections),
+            format!("--milliseconds={}", self.milliseconds),
+        ]
+    }
+}
+
 /// Runs the benchmarks, and prints their results.
 pub fn run(settings: &Settings) -> Result<()> {
     for benchmark in Benchmark::value_variants()
@@ -54,6 +76,10 @@ pub fn run(settings: &Settings) -> Result<()> {
     {
         match benchmark {
             Benchmark::Admission => admission::run(settings)?,
+            Benchmark::Direct => direct::run(settings)?,
+            Benchmark::Memory => memory::at_scale()?,
+            Benchmark::Churn => memory::through_churn()?,
+            Benchmark::Faults => faults::run()?,
             Benchmark::Pool => pool::run()?,
             Benchmark::Snapshot => questions::from_a_snapshot()?,
             Benchmark::Files => files::run()?,
@@ -68,4 +94,25 @@ pub fn run(settings: &Settings) -> Result<()> {
 fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
     values.sort_by(f64::total_cmp);
     [1, 2, 3].map(|quarter| values.get(values.len() * quarter / 4).copied().unwrap_or(f64::NAN))
+}
+
+/// Each contender's figure in each round. They take turns at going first.
+fn alternate<const N: usize>(
+    rounds: u16,
+    mut measure: impl FnMut(usize) -> Result<f64>,
+) -> Result<[Vec<f64>; N]> {
+    let mut figures = [const { Vec::new() }; N];
+    for round in 0..usize::from(rounds) {
+        eprintln!("Round {} of {rounds}", round + 1);
+        for index in (0..N).map(|turn| (round + turn) % N) {
+            figures[index].push(measure(index)?);
+        }
+    }
+    Ok(figures)
+}
+
+/// The ratio within each round, as its median and quartiles.
+fn ratio(a: &[f64], b: &[f64]) -> String {
+    let [low, median, high] = quartiles(a.iter().zip(b).map(|(a, b)| a / b).collect());
+    format!("{median:.2} ({low:.2} to {high:.2})")
 }

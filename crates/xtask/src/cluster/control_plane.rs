@@ -1,19 +1,18 @@
 //! etcd, the API server, the controller manager and the scheduler.
 
 use std::{
+    fs,
     net::{Ipv4Addr, TcpListener},
     path::{Path, PathBuf},
-    sync::{
-        PoisonError,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::atomic::{AtomicU32, Ordering},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use serde_json::Value;
 
 use super::{Authority, Cluster, sandbox::API_ADDRESS};
 use crate::{
-    command::eventually,
+    command::{Run, eventually},
     tools::{Program, locate},
 };
 
@@ -38,27 +37,27 @@ fn flag(name: &str, path: &Path) -> String {
     format!("--{name}={}", path.display())
 }
 
+/// What the API server records: each request of the accounts in Berth's namespace.
+const AUDIT_POLICY: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, omitStages: [RequestReceived], userGroups: ['system:serviceaccounts:berth-system']}]}";
+
 /// Starts a control plane but for its scheduler, and gives the API server's URL.
-pub(super) fn start(cluster: &Cluster, authority: &Authority) -> Result<String> {
+pub(super) fn start(cluster: &mut Cluster, authority: &Authority) -> Result<String> {
     let has_kubelets = cluster.has_kubelets();
     let (address, port) =
         if has_kubelets { (API_ADDRESS, 443) } else { ("127.0.0.1", free_port()?) };
     let server = format!("https://{address}:{port}");
-    let start = |program: Program, args: &[String]| {
-        cluster.spawn(program.name(), cluster.contained(&locate(program)?).args(args)).map(drop)
-    };
 
     let etcd = format!("http://127.0.0.1:{}", free_port()?);
-    start(
+    cluster.flags.insert(
         Program::Etcd,
-        &[
+        vec![
             flag("data-dir", &cluster.scratch().join("etcd")),
             format!("--listen-client-urls={etcd}"),
             format!("--advertise-client-urls={etcd}"),
             format!("--listen-peer-urls=http://127.0.0.1:{}", free_port()?),
             "--unsafe-no-fsync".to_owned(),
         ],
-    )?;
+    );
 
     let serving = authority.server("apiserver", &[address])?;
     let signing = authority.server("service-accounts", &[])?;
@@ -85,14 +84,17 @@ pub(super) fn start(cluster: &Cluster, authority: &Authority) -> Result<String> 
         ]
         .map(str::to_owned),
     );
-    if !has_kubelets {
+    if has_kubelets {
+        fs::write(cluster.scratch().join("audit.yaml"), format!("---\n{AUDIT_POLICY}"))?;
+        args.push(flag("audit-policy-file", &cluster.scratch().join("audit.yaml")));
+        args.push(flag("audit-log-path", &cluster.folder.join("audit.log")));
+    } else {
         // Nothing reports these nodes ready, and a loopback address cannot be an endpoint.
         args.push("--disable-admission-plugins=TaintNodesByCondition".to_owned());
         args.push("--endpoint-reconciler-type=none".to_owned());
     }
     authority.kubeconfig("admin", &server, "admin", Some("system:masters"))?;
-    let _ = cluster.api_server_flags.set(args);
-    cluster.start_api_server()?;
+    cluster.flags.insert(Program::ApiServer, args);
 
     for name in [Program::ControllerManager.name(), Program::Scheduler.name()] {
         authority.kubeconfig(name, &server, &format!("system:{name}"), None)?;
@@ -104,7 +106,8 @@ pub(super) fn start(cluster: &Cluster, authority: &Authority) -> Result<String> 
     if !has_kubelets {
         args.push("--controllers=*,-node-lifecycle-controller".to_owned());
     }
-    start(Program::ControllerManager, &args)?;
+    cluster.flags.insert(Program::ControllerManager, args);
+    cluster.start_control_plane()?;
     Ok(server)
 }
 
@@ -124,35 +127,64 @@ impl Cluster {
         self.folder.join(format!("{}.kubeconfig", program.name()))
     }
 
-    pub(super) fn with_scheduler(self) -> Result<Self> {
-        let mut scheduler = self.contained(&locate(Program::Scheduler)?);
-        self.spawn(
-            Program::Scheduler.name(),
-            scheduler.args(client_flags(&self, Program::Scheduler)),
-        )?;
+    pub(super) fn with_scheduler(mut self) -> Result<Self> {
+        self.flags.insert(Program::Scheduler, client_flags(&self, Program::Scheduler));
+        self.launch(Program::Scheduler, &[])?;
         Ok(self)
     }
 
-    /// Kills the API server of a control plane on loopback.
+    pub(super) fn start_control_plane(&self) -> Result<()> {
+        self.launch(Program::Etcd, &[])?;
+        self.start_api_server()?;
+        let mut clients = [Program::ControllerManager, Program::Scheduler]
+            .into_iter()
+            .filter(|it| self.flags.contains_key(it));
+        clients.try_for_each(|it| self.launch(it, &[]))
+    }
+
+    fn id_file(&self, program: Program) -> PathBuf {
+        self.scratch().join(format!("{}.pid", program.name()))
+    }
+
+    /// The program writes down its own id, since in a sandbox that is not the one seen from here.
+    fn launch(&self, program: Program, more: &[&str]) -> Result<()> {
+        let flags =
+            self.flags.get(&program).context("this cluster has no control plane of its own")?;
+        let mut shell = self.contained(Path::new("sh"));
+        shell.args(["-c", r#"echo $$ >"$0" && exec "$@""#]).arg(self.id_file(program));
+        self.spawn(program.name(), shell.arg(locate(program)?).args(flags).args(more)).map(drop)
+    }
+
+    /// Kills the API server without warning.
     pub fn kill_api_server(&self) -> Result<()> {
-        ensure!(self.sandbox.is_none(), "only a control plane on loopback can lose its API server");
-        let running = self.api_server.lock().unwrap_or_else(PoisonError::into_inner).take();
-        running.context("the API server is not running")?.kill()
+        let id = fs::read_to_string(self.id_file(Program::ApiServer))
+            .context("the API server is not running")?;
+        fs::remove_file(self.id_file(Program::ApiServer))?;
+        self.contained(Path::new("sh")).args(["-c", "kill -KILL $0", id.trim()]).text()?;
+        eventually("the API server to end", || {
+            self.kubectl("get --raw /livez").err().context("it still answers")
+        })
+        .map(drop)
     }
 
     /// Starts the API server, and waits until it is ready.
     pub fn start_api_server(&self) -> Result<()> {
-        let flags =
-            self.api_server_flags.get().context("this cluster has no API server of its own")?;
-        let process = self.spawn(
-            Program::ApiServer.name(),
-            self.contained(&locate(Program::ApiServer)?).args(flags),
-        )?;
-        *self.api_server.lock().unwrap_or_else(PoisonError::into_inner) = Some(process);
+        self.start_api_server_with(&[])
+    }
+
+    /// The same, with more flags.
+    pub fn start_api_server_with(&self, flags: &[&str]) -> Result<()> {
+        self.launch(Program::ApiServer, flags)?;
         let log = self.folder.join("kube-apiserver.log");
         eventually(&format!("the API server (see {})", log.display()), || {
             self.kubectl("get --raw /readyz")
         })
         .map(drop)
+    }
+
+    /// The requests of the accounts in Berth's namespace, on a local cluster with kubelets.
+    pub fn audit_log(&self) -> Result<Vec<Value>> {
+        let log = fs::read_to_string(self.folder.join("audit.log"))?;
+        Ok(log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
     }
 }

@@ -8,12 +8,12 @@ mod group;
 mod sandbox;
 
 use std::{
+    collections::BTreeMap,
     env,
     fs::{self, DirBuilder},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     process::Command,
-    sync::{Mutex, OnceLock},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -35,6 +35,8 @@ pub const EXTERNAL_KUBECONFIG: &str = "BERTH_TEST_KUBECONFIG";
 
 /// A shell command that loads the image archive given as its last argument into that cluster.
 pub const EXTERNAL_LOAD_IMAGE: &str = "BERTH_TEST_LOAD_IMAGE";
+
+const NODES: [&str; 3] = ["node-1", "node-2", "node-3"];
 
 /// The node that a local cluster can start later.
 pub const SPARE_NODE: &str = "node-4";
@@ -72,8 +74,8 @@ pub struct Cluster {
     sandbox: Option<Sandbox>,
     kubelets: Option<Kubelets>,
     stays: bool,
-    api_server_flags: OnceLock<Vec<String>>,
-    api_server: Mutex<Option<Process>>,
+    /// Those of each program of its own control plane.
+    flags: BTreeMap<Program, Vec<String>>,
 }
 
 impl Cluster {
@@ -84,8 +86,9 @@ impl Cluster {
 
     /// The same, for whoever brings a scheduler.
     pub fn control_plane_without_scheduler(name: &str, nodes: &[&str]) -> Result<Self> {
-        let cluster = Self::prepare(name)?;
-        control_plane::start(&cluster, &Authority::new(&cluster.folder, "ca")?)?;
+        let mut cluster = Self::prepare(name)?;
+        let authority = Authority::new(&cluster.folder, "ca")?;
+        control_plane::start(&mut cluster, &authority)?;
         for node in nodes {
             cluster.add_node(node)?;
         }
@@ -118,27 +121,20 @@ impl Cluster {
         cluster.kubelets = Some(Kubelets::Local);
         cluster.sandbox = Some(Sandbox::new(&cluster.group)?);
         let authority = Authority::new(&cluster.folder, "ca")?;
-        let server = control_plane::start(&cluster, &authority)?;
-        let nodes = ["node-1", "node-2", "node-3"];
-        for (index, node) in nodes.into_iter().enumerate() {
-            let kubeconfig = authority.kubeconfig(
+        let server = control_plane::start(&mut cluster, &authority)?;
+        for node in NODES.into_iter().chain([SPARE_NODE]) {
+            authority.kubeconfig(
                 node,
                 &server,
                 &format!("system:node:{node}"),
                 Some("system:nodes"),
             )?;
-            sandbox::start_node(&cluster, node, index + 1, &kubeconfig, images)?;
         }
-        authority.kubeconfig(
-            SPARE_NODE,
-            &server,
-            &format!("system:node:{SPARE_NODE}"),
-            Some("system:nodes"),
-        )?;
+        cluster.start_nodes(images)?;
         eventually(&format!("the nodes (see the logs in {})", cluster.folder.display()), || {
             let all = cluster.list("nodes")?;
             let is_open = |node: &&Value| node["spec"]["taints"].is_null();
-            ensure!(all.iter().filter(is_open).count() == nodes.len(), "not all are ready");
+            ensure!(all.iter().filter(is_open).count() == NODES.len(), "not all are ready");
             Ok(())
         })?;
         cluster.wait_for_namespace("default")?;
@@ -148,13 +144,26 @@ impl Cluster {
     /// Starts a fourth kubelet, for [`SPARE_NODE`], on a cluster that runs its own.
     pub fn join_spare_node(&self, images: &[PathBuf]) -> Result<()> {
         ensure!(self.sandbox.is_some(), "only a local cluster can start a kubelet");
-        sandbox::start_node(
-            self,
-            SPARE_NODE,
-            4,
-            &self.folder.join(format!("{SPARE_NODE}.kubeconfig")),
-            images,
-        )
+        sandbox::start_node(self, SPARE_NODE, NODES.len() + 1, images)
+    }
+
+    fn start_nodes(&self, images: &[PathBuf]) -> Result<()> {
+        (1..)
+            .zip(NODES)
+            .try_for_each(|(number, node)| sandbox::start_node(self, node, number, images))
+    }
+
+    /// Kills every process and container of a cluster that runs its own kubelets, as a power cut
+    /// would. After `outage` it starts them again from what is on disk.
+    pub fn power_cycle(&mut self, outage: std::time::Duration) -> Result<()> {
+        ensure!(self.sandbox.is_some(), "only a local cluster can lose its power");
+        self.group.kill();
+        sandbox::remove_cgroups(&self.folder)?;
+        std::thread::sleep(outage);
+        self.group = Group::new(&self.folder)?;
+        self.sandbox = Some(Sandbox::new(&self.group)?);
+        self.start_control_plane()?;
+        self.start_nodes(&[])
     }
 
     /// Ends a node's kubelet, which then starts again, on a cluster that runs its own.
@@ -166,15 +175,19 @@ impl Cluster {
 
     /// Kills a pod's first container without warning, on a cluster that runs its own kubelets.
     pub fn kill_container(&self, namespace: &str, pod: &str) -> Result<()> {
-        ensure!(self.sandbox.is_some(), "only a local cluster can kill a container");
-        let status = self.get(&format!("pod -n {namespace} {pod}"))?["status"].take();
-        let id = status["containerStatuses"][0]["containerID"]
+        self.signal_container(&self.get(&format!("pod -n {namespace} {pod}"))?, "KILL")
+    }
+
+    /// Sends a signal, by its name, to this pod's first container.
+    pub fn signal_container(&self, pod: &Value, signal: &str) -> Result<()> {
+        ensure!(self.sandbox.is_some(), "only a local cluster can signal a container");
+        let id = pod["status"]["containerStatuses"][0]["containerID"]
             .as_str()
             .and_then(|it| it.rsplit('/').next());
         // The sandbox has its own process ids, so nothing outside it can be found or killed.
-        let script = r#"kill -KILL "$(grep -l "$0" /proc/[0-9]*/cgroup | cut -d/ -f3)""#;
+        let script = r#"kill "-$1" "$(grep -l "$0" /proc/[0-9]*/cgroup | cut -d/ -f3)""#;
         let id = id.filter(|it| !it.is_empty()).context("the pod has no container")?;
-        self.contained(Path::new("sh")).args(["-c", script, id]).text().map(drop)
+        self.contained(Path::new("sh")).args(["-c", script, id, signal]).text().map(drop)
     }
 
     /// Stops the cluster of this name that was left running, and says whether there was one.
@@ -209,8 +222,7 @@ impl Cluster {
             sandbox: None,
             kubelets: None,
             stays: false,
-            api_server_flags: OnceLock::new(),
-            api_server: Mutex::default(),
+            flags: BTreeMap::new(),
         })
     }
 

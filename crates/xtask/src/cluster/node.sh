@@ -25,7 +25,7 @@ pretend kernel/panic_on_oops 1
 pretend vm/overcommit_memory 1
 pretend vm/panic_on_oom 0
 
-mkdir lib log
+mkdir -p lib log
 mount --bind lib /var/lib
 mount --bind log /var/log
 mount -t tmpfs tmpfs /run

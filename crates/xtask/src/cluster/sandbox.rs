@@ -89,7 +89,6 @@ pub(super) fn start_node(
     cluster: &Cluster,
     name: &str,
     number: usize,
-    kubeconfig: &Path,
     images: &[PathBuf],
 ) -> Result<()> {
     let folder = cluster.node_folder(name);
@@ -131,7 +130,8 @@ pub(super) fn start_node(
         .args(["sh", "-ec", join, include_str!("node.sh"), name])
         .args(images);
     node.env("PATH", &path).env("FOLDER", &folder).env("ADDRESS", format!("{link}.2"));
-    node.env("KUBELET", locate(Program::Kubelet)?).env("KUBECONFIG", kubeconfig);
+    node.env("KUBELET", locate(Program::Kubelet)?)
+        .env("KUBECONFIG", cluster.folder().join(format!("{name}.kubeconfig")));
     node.env(
         "CGROUP_PROCS",
         cgroups

@@ -16,10 +16,16 @@ use anyhow::{Context, Result, bail};
 
 use crate::command::Run;
 
-const KUBERNETES: &str = "1.34.3";
+/// Names an exact version of Kubernetes to use, such as `1.33.4`, whatever is installed.
+pub const KUBERNETES_VERSION: &str = "BERTH_TEST_KUBERNETES";
+
 const OLDEST_MINOR: u32 = 33;
 
-/// A program that the local cluster is made of.
+fn kubernetes() -> String {
+    env::var(KUBERNETES_VERSION).unwrap_or_else(|_| "1.34.3".to_owned())
+}
+
+/// A program that the local cluster is made of, or that a check needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[expect(missing_docs, reason = "each is the program of that name")]
 pub enum Program {
@@ -35,6 +41,8 @@ pub enum Program {
     Runc,
     /// The `ptp` CNI plugin. The others are in the same folder.
     Cni,
+    Promtool,
+    CargoDeny,
 }
 
 impl Program {
@@ -62,6 +70,8 @@ impl Program {
             Self::Containerd => "containerd",
             Self::Runc => "runc",
             Self::Cni => "ptp",
+            Self::Promtool => "promtool",
+            Self::CargoDeny => "cargo-deny",
         }
     }
 
@@ -73,24 +83,27 @@ impl Program {
             Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubelet => {
                 &["--version"]
             }
-            Self::Etcd | Self::Helm | Self::Containerd | Self::Runc | Self::Cni => return true,
+            _ => return true,
         };
         let printed =
             Command::new(path).args(args).env("KUBECONFIG", "/dev/null").text().unwrap_or_default();
         let minor =
             printed.split_once("v1.").and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
-        minor >= Some(OLDEST_MINOR)
+        env::var(KUBERNETES_VERSION)
+            .map_or(minor >= Some(OLDEST_MINOR), |it| printed.contains(&format!("v{it}")))
     }
 
     fn conda_package(self) -> Option<String> {
         match self {
             Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubeadm => {
-                Some(format!("kubernetes-server={KUBERNETES}"))
+                Some(format!("kubernetes-server={}", kubernetes()))
             }
-            Self::Kubectl => Some(format!("kubernetes-client={KUBERNETES}")),
-            Self::Kubelet => Some(format!("kubernetes-node={KUBERNETES}")),
+            Self::Kubectl => Some(format!("kubernetes-client={}", kubernetes())),
+            Self::Kubelet => Some(format!("kubernetes-node={}", kubernetes())),
             Self::Helm => Some("kubernetes-helm".to_owned()),
             Self::Etcd => Some("etcd".to_owned()),
+            Self::Promtool => Some("prometheus".to_owned()),
+            Self::CargoDeny => Some("cargo-deny".to_owned()),
             Self::Containerd | Self::Runc | Self::Cni => None,
         }
     }
@@ -161,7 +174,7 @@ fn cache() -> Result<PathBuf> {
         .map(PathBuf::from)
         .or_else(home)
         .context("set HOME or XDG_CACHE_HOME")?;
-    let cache = Path::new(&base).join("berth").join(KUBERNETES);
+    let cache = Path::new(&base).join("berth").join(kubernetes());
     fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
     Ok(cache)
 }

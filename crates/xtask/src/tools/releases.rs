@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::{KUBERNETES, Program, architecture};
+use super::{Program, architecture, kubernetes};
 use crate::command::Run;
 
 const ETCD: &str = "3.6.4";
@@ -18,6 +18,8 @@ const HELM: &str = "3.19.0";
 const CONTAINERD: &str = "1.7.28";
 const RUNC: &str = "1.3.0";
 const CNI: &str = "1.8.0";
+const PROMETHEUS: &str = "3.5.0";
+const CARGO_DENY: &str = "0.19.0";
 
 struct Release {
     url: String,
@@ -48,6 +50,22 @@ fn release(program: Program, arch: &str) -> Release {
             checksums: github("etcd-io/etcd", ETCD, "SHA256SUMS"),
             folder: Some(format!("etcd-v{ETCD}-linux-{arch}")),
         },
+        Program::Promtool => {
+            let folder = format!("prometheus-{PROMETHEUS}.linux-{arch}");
+            Release {
+                url: github("prometheus/prometheus", PROMETHEUS, &format!("{folder}.tar.gz")),
+                checksums: github("prometheus/prometheus", PROMETHEUS, "sha256sums.txt"),
+                folder: Some(folder),
+            }
+        }
+        Program::CargoDeny => {
+            let folder =
+                format!("cargo-deny-{CARGO_DENY}-{}-unknown-linux-musl", std::env::consts::ARCH);
+            let url = format!(
+                "https://github.com/EmbarkStudios/cargo-deny/releases/download/{CARGO_DENY}/{folder}.tar.gz"
+            );
+            beside(url, "sha256", Some(folder))
+        }
         Program::Runc => Release {
             url: github("opencontainers/runc", RUNC, &format!("runc.{arch}")),
             checksums: github("opencontainers/runc", RUNC, "runc.sha256sum"),
@@ -80,7 +98,8 @@ fn release(program: Program, arch: &str) -> Release {
         | Program::Kubeadm
         | Program::Kubelet => {
             let url = format!(
-                "https://dl.k8s.io/release/v{KUBERNETES}/bin/linux/{arch}/{}",
+                "https://dl.k8s.io/release/v{}/bin/linux/{arch}/{}",
+                kubernetes(),
                 program.name()
             );
             beside(url, "sha256", None)

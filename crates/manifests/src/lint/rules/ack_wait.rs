@@ -43,7 +43,9 @@ const USUAL: Duration = Duration::from_secs(60);
 fn check(subject: &Subject, report: &mut Reporter) {
     for function in &subject.functions {
         let Some((at, call)) = function.longest_call() else { continue };
-        match &subject.around.ack_wait {
+        // A queue of its own is the usual way to give a slow function a patient worker.
+        let waits = &subject.around.ack_waits;
+        match if function.names_queue { waits.last() } else { waits.first() } {
             Some((wait, source)) if *wait < call => report.add(
                 at,
                 format_args!("{}a call may take {call}, but the ack wait is {wait} in {source}", function.title),

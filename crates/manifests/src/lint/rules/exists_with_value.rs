@@ -3,8 +3,9 @@ use super::{Reporter, Rule, Severity, Subject};
 pub(super) const RULE: Rule = Rule {
     id: "exists-with-value",
     severity: Severity::Error,
-    catches: "A toleration with the operator `Exists` and a value.",
-    why: "Exists matches any value, so the API server refuses a toleration that also names one",
+    catches: "A toleration or an expression with the operator `Exists` and a value, and an expression \
+        with `In` and none.",
+    why: "Exists matches any value, so the API server refuses it with one, and In without",
     given: "",
     bad: "
 nodeSelector: {pool: gpu}
@@ -31,5 +32,26 @@ fn check(subject: &Subject, report: &mut Reporter) {
                 fix,
             );
         }
+    }
+    for part in subject
+        .survey
+        .each("NodeSelectorRequirement")
+        .chain(subject.survey.each("LabelSelectorRequirement"))
+    {
+        let (operator, values) =
+            (part.value["operator"].as_str().unwrap_or_default(), &part.value["values"]);
+        let (has, fix) =
+            match (operator, values.is_null() || values.as_array().is_some_and(Vec::is_empty)) {
+                ("Exists" | "DoesNotExist", false) => {
+                    ("has", "remove the values, or write In or NotIn")
+                }
+                ("In" | "NotIn", true) => ("has no", "add values, or write Exists or DoesNotExist"),
+                _ => continue,
+            };
+        report.add(
+            &part.at.key("operator"),
+            format_args!("an expression with {operator} {has} values"),
+            fix,
+        );
     }
 }

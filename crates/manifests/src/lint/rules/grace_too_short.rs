@@ -45,7 +45,8 @@ fn check(subject: &Subject, report: &mut Reporter) {
     let mut is_reported = false;
     for function in &subject.functions {
         let Some((grace, pre_stop)) = function.stop else { continue };
-        let written = function.duration(WRITE_TIMEOUT);
+        // With only exec_timeout, write_timeout is likely to be set in the image.
+        let written = function.duration(WRITE_TIMEOUT).or_else(|| function.longest_call());
         let timeout = written.map_or(DEFAULT_WRITE_TIMEOUT, |(_, it)| it);
         let needed = (pre_stop + timeout).ceil_secs();
         let Some(at) = own.as_ref().or(written.map(|(at, _)| at)).filter(|_| grace < needed) else {
@@ -66,7 +67,7 @@ fn check(subject: &Subject, report: &mut Reporter) {
             format!("apply {PROFILE}, which berth convert writes")
         };
         report.add_if_sure(
-            function.is_sure && function.is_template && written.is_some(),
+            function.is_sure && function.is_template && function.duration(WRITE_TIMEOUT).is_some(),
             at,
             message,
             fix,

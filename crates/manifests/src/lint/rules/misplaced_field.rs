@@ -24,9 +24,10 @@ nodeSelector: {pool: gpu}
 
 fn check(subject: &Subject, report: &mut Reporter) {
     for Stray { key, at, within, is_sure, cause } in &subject.survey.strays {
-        if let Cause::Misplaced(home) = cause {
-            let fix = match home.steps() {
-                [] => "move it to the top level".to_owned(),
+        if let Cause::Misplaced(home, meant) = cause {
+            let fix = match (home.steps(), meant) {
+                (_, Some(meant)) => format!("write {meant}, under {home}"),
+                ([], _) => "move it to the top level".to_owned(),
                 _ => format!("move it under {home}"),
             };
             report.add_if_sure(

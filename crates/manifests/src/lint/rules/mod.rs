@@ -4,6 +4,7 @@ mod ack_wait;
 mod exists_with_value;
 mod grace_too_short;
 mod ignored_timeout;
+mod invalid_label;
 mod invalid_resource;
 mod master_role;
 mod misplaced_field;
@@ -23,6 +24,7 @@ mod unknown_field;
 mod unknown_value;
 mod unquoted_value;
 mod wildcard_toleration;
+mod wrong_kind;
 mod wrong_type;
 
 use berth_engine::{
@@ -35,12 +37,14 @@ use super::{Severity, finding::Reporter, subject::Subject};
 
 /// Every rule, in the order of the reference.
 pub static RULES: &[Rule] = &[
+    wrong_kind::RULE,
     misspelt_field::RULE,
     misplaced_field::RULE,
     unknown_field::RULE,
     unquoted_value::RULE,
     wrong_type::RULE,
     unknown_value::RULE,
+    invalid_label::RULE,
     exists_with_value::RULE,
     toleration_key::RULE,
     toleration_seconds::RULE,

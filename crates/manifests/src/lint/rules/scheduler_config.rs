@@ -34,7 +34,7 @@ fn check(subject: &Subject, report: &mut Reporter) {
     let mut all = embedded::scheduler_configurations(object);
     all.retain(|it| it.key().and_then(policy_of).is_none());
     for (key, text) in embedded::entries(object) {
-        let is_meant = policy_of(key).is_some() || embedded::names_scheduler_kind(text);
+        let is_meant = policy_of(key).is_some() || embedded::is_for_scheduler(key, text);
         match is_meant.then(|| Content::entry(object, key, text)) {
             Some(Ok(content)) if policy_of(key).is_some() => all.push(content),
             Some(Err(why)) => report.add(

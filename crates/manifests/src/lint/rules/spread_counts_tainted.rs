@@ -1,4 +1,4 @@
-use berth_engine::prospect::HOSTNAME_LABEL;
+use berth_engine::{configuration::Release, prospect::HOSTNAME_LABEL};
 
 use super::{Reporter, Rule, Severity, Subject};
 
@@ -30,7 +30,12 @@ topologySpreadConstraints:
 };
 
 fn check(subject: &Subject, report: &mut Reporter) {
-    let Some(template) = &subject.template else { return };
+    // Before this, nothing could be done about it.
+    let Some(template) =
+        subject.template.as_ref().filter(|_| subject.around.options.release >= Release(26))
+    else {
+        return;
+    };
     let prospect = &template.prospect;
     let tolerates_all = prospect
         .tolerations()

@@ -45,7 +45,12 @@ fn check(subject: &Subject, report: &mut Reporter) {
     };
     let is_pinned =
         subject.object.get(&template.at)["nodeName"].as_str().is_some_and(|it| !it.is_empty());
-    if template.prospect.entry != Entry::Admitted || is_pinned || is_attracted(&template.prospect) {
+    let is_patch = subject.object.get(&template.at)["containers"][0]["image"].is_null();
+    if template.prospect.entry != Entry::Admitted
+        || is_pinned
+        || is_patch
+        || is_attracted(&template.prospect)
+    {
         return;
     }
     if let Some((at, toleration, _)) =

@@ -24,11 +24,13 @@ tolerations:
     check,
 };
 
+const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
 const POLICIES: &[&str] = &["Honor", "Ignore"];
 
 /// Each type's fields that take one of a few words.
-const WORDS: [(&str, &str, &[&str]); 7] = [
-    ("Toleration", "effect", &["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+const WORDS: [(&str, &str, &[&str]); 8] = [
+    ("Toleration", "effect", EFFECTS),
+    ("Taint", "effect", EFFECTS),
     ("Toleration", "operator", &["Equal", "Exists"]),
     ("NodeSelectorRequirement", "operator", &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]),
     ("LabelSelectorRequirement", "operator", &["In", "NotIn", "Exists", "DoesNotExist"]),

@@ -3,21 +3,17 @@
 //! One controller serves both kinds, so that all of a node's changes are one write. All it needs to
 //! finish a change is in the cluster, so it can be stopped at any point.
 
+mod reporter;
 mod residents;
 mod writer;
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
-use berth_api::{ClusterPlacement, PlacementPool, cluster::Door, names::CLUSTER_PLACEMENT};
-use berth_cluster::{
-    Attempt, StoredPool,
-    nodes::{StoredNode, Versioned},
-    write,
-};
+use berth_api::{cluster::Door, names::CLUSTER_PLACEMENT};
+use berth_cluster::nodes::{StoredNode, Versioned};
 use berth_engine::{
     catalog::Policies,
     node::{
@@ -25,7 +21,7 @@ use berth_engine::{
         control_plane::{Workers, door},
         decide,
     },
-    status::nodes::{Observed, Tally, cluster_status, pool_status},
+    status::nodes::Tally,
 };
 use kube::Api;
 use tokio::{
@@ -33,20 +29,15 @@ use tokio::{
     task::{JoinSet, block_in_place},
     time::{sleep, sleep_until},
 };
-use tracing::warn;
 
 use self::{
+    reporter::Reporter,
     residents::Residents,
     writer::{Change, Writer},
 };
-use super::{
-    registration::Outcome,
-    report::{self, RETRY, condition_news},
-};
+use super::{registration::Outcome, report::RETRY};
 use crate::{
     cache::{Cache, Entries, changed},
-    metrics::Write,
-    policy::{ClusterEntry, PoolEntry},
     run::Shared,
 };
 
@@ -142,6 +133,10 @@ impl Controller {
         let mut survey = block_in_place(|| self.survey(&nodes, &policies, previous));
         let busy = started.elapsed();
 
+        // A new status starts another round, so the stored ones are never far behind.
+        shared
+            .metrics
+            .set_pools(pools.iter().map(|(name, it)| (name.as_str(), &*it.status.conditions)));
         let reporter = Reporter { shared, outcome, paused: policies.is_paused() };
         let mut failed = false;
         for entry in pools.values() {
@@ -203,65 +198,5 @@ impl Controller {
             }
         }
         survey
-    }
-}
-
-/// Writes to the resources themselves. Each method says whether to try again without a prompt.
-struct Reporter<'a> {
-    shared: &'a Shared,
-    outcome: Option<&'a Outcome>,
-    paused: bool,
-}
-
-impl Reporter<'_> {
-    fn observed(&self, generation: Option<i64>, is_in: impl Fn(&Policies) -> bool) -> Observed {
-        let outcome = self.outcome.filter(|outcome| is_in(outcome.catalog.policies()));
-        let registered = outcome.map(|outcome| outcome.error.clone().map_or(Ok(()), Err));
-        Observed { generation, registered, refused: None, paused: self.paused, now: report::now() }
-    }
-
-    async fn pool(&self, entry: &Arc<PoolEntry>, tally: &Tally) -> bool {
-        let pool = &entry.read;
-        let needs_finalizer =
-            pool.reverts() && !(pool.is_deleting && (tally.is_clear() || !pool.has_finalizer));
-        let mut refused = None;
-        if needs_finalizer != pool.has_finalizer && !self.paused {
-            let patch = write::set_finalizer(&entry.version, &entry.finalizers, needs_finalizer);
-            let api = Api::<StoredPool>::all(self.shared.client.clone());
-            let written = self.shared.metrics.wrote(
-                Write::Finalizer,
-                api.patch(&pool.name, &write::patch_params(), &patch).await,
-            );
-            match written.to(format_args!("change the finalizer of PlacementPool {}", pool.name)) {
-                Err(error) if !error.is_conflict() && !error.is_not_found() => {
-                    warn!("{error}; retrying");
-                    refused = Some(error.to_string());
-                }
-                // The pool has a new version, which starts another round.
-                _ => return false,
-            }
-        }
-        let observed = self
-            .observed(entry.generation, |it| it.pools.get(&pool.name).is_some_and(|it| it == pool));
-        let observed = Observed { refused, ..observed };
-        let status = pool_status(pool, tally, &observed, &entry.status);
-        let news = condition_news(&entry.status.conditions, &status.conditions);
-        report::store::<PlacementPool, _, _>(self.shared, entry, &status, news).await
-            || observed.refused.is_some()
-    }
-
-    async fn cluster(&self, entry: &ClusterEntry, survey: &Survey) -> bool {
-        let tally = survey.tallies.get(&entry.read.owner.id).cloned().unwrap_or_default();
-        let observed =
-            self.observed(entry.generation, |it| it.cluster.as_ref() == Some(&entry.read));
-        let status = cluster_status(
-            &entry.read,
-            (survey.door, survey.workers.count),
-            &tally,
-            &observed,
-            &entry.status,
-        );
-        let news = condition_news(&entry.status.conditions, &status.conditions);
-        report::store::<ClusterPlacement, _, _>(self.shared, entry, &status, news).await
     }
 }

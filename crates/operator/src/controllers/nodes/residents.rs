@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     cache::{Cache, Entries},
-    controllers::daemon_set::StoredDaemonSet,
+    controllers::{daemon_set::StoredDaemonSet, shapes::Shapes},
 };
 
 /// Every namespace is watched, since a taint evicts in `kube-system` too.
@@ -23,7 +23,7 @@ pub(super) struct Residents {
 #[derive(Debug, PartialEq)]
 struct Placed {
     node: String,
-    tolerations: Vec<Toleration>,
+    tolerations: Arc<Vec<Toleration>>,
     /// As `namespace/name`.
     daemon_set: Option<String>,
 }
@@ -47,9 +47,12 @@ impl Residents {
         let mut tasks = JoinSet::new();
         let running =
             Some("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed".to_owned());
+        let mut shapes = Shapes::default();
         let tolerations = |set: StoredDaemonSet| set.spec.template.tolerations().into();
         Self {
-            pods: Cache::watch(&mut tasks, Api::all(client.clone()), running, placed),
+            pods: Cache::watch(&mut tasks, Api::all(client.clone()), running, move |it| {
+                placed(it, &mut shapes)
+            }),
             daemon_sets: Cache::watch(&mut tasks, Api::all(client.clone()), None, tolerations),
             _tasks: tasks,
         }
@@ -65,13 +68,16 @@ impl Residents {
 }
 
 /// Leaves out the pods that a taint cannot stop: those that are leaving, and static ones.
-fn placed(StoredPod { metadata, spec }: StoredPod) -> Option<Arc<Placed>> {
+fn placed(
+    StoredPod { metadata, spec }: StoredPod,
+    shapes: &mut Shapes<Vec<Toleration>>,
+) -> Option<Arc<Placed>> {
     let is_mirror = metadata.annotations.is_some_and(|all| all.contains_key(MIRROR_ANNOTATION));
     let owner =
         metadata.owner_references.into_iter().flatten().find(|owner| owner.kind == "DaemonSet");
     Some(Arc::new(Placed {
         node: spec.node_name.filter(|_| metadata.deletion_timestamp.is_none() && !is_mirror)?,
-        tolerations: spec.tolerations.unwrap_or_default(),
+        tolerations: shapes.share(spec.tolerations.unwrap_or_default()),
         daemon_set: owner
             .map(|owner| format!("{}/{}", metadata.namespace.unwrap_or_default(), owner.name)),
     }))

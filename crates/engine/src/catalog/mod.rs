@@ -1,10 +1,13 @@
 //! All policies, and which profiles a pod gets.
 
+mod index;
+
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
+use self::index::Index;
 use crate::{
     Profile,
     cluster::ClusterPolicy,
@@ -12,7 +15,7 @@ use crate::{
     merge::Binding,
     pod::Pod,
     pool::{Pool, Rules},
-    selector::{Labels, Selector, Test},
+    selector::{Labels, Selector},
 };
 
 /// The label that the API server gives every namespace, with its name as the value.
@@ -97,14 +100,8 @@ pub struct Catalog {
     policies: Policies,
     /// The profiles with their pools spelt out.
     by_name: BTreeMap<String, Option<Arc<Profile>>>,
-    by_pod_label: Index,
-    by_namespace_label: Index,
-    /// Profiles whose selectors require no particular label value.
-    unindexed: Vec<Arc<Profile>>,
+    index: Index,
 }
-
-/// Profiles by a label key and value that they require.
-type Index = HashMap<String, HashMap<String, Vec<Arc<Profile>>>>;
 
 impl Catalog {
     /// Indexes the policies.
@@ -114,21 +111,13 @@ impl Catalog {
             let pools = pools.collect::<Option<Vec<_>>>().filter(|pools| !pools.is_empty());
             pools.map_or_else(|| profile.clone(), |pools| Arc::new(profile.with_pools(&pools)))
         };
-        let by_name = policies
+        let by_name: BTreeMap<_, _> = policies
             .profiles
             .iter()
             .map(|(name, it)| (name.clone(), it.as_ref().map(resolve)))
             .collect();
-        let mut catalog = Self { policies, by_name, ..Self::default() };
-        for profile in catalog.by_name.values().flatten() {
-            let Some(pods) = &profile.pods else { continue };
-            if !file(&mut catalog.by_pod_label, pods, profile)
-                && !file(&mut catalog.by_namespace_label, &profile.namespaces, profile)
-            {
-                catalog.unindexed.push(profile.clone());
-            }
-        }
-        catalog
+        let index = Index::of(by_name.values().flatten());
+        Self { policies, by_name, index }
     }
 
     /// What this was made from.
@@ -231,12 +220,7 @@ impl Catalog {
         if namespace.labels.is_none() {
             return self.profiles().collect();
         }
-        let by_pod = pod.iter().filter_map(|(key, value)| self.by_pod_label.get(key)?.get(value));
-        let by_namespace = self
-            .by_namespace_label
-            .iter()
-            .filter_map(|(key, values)| values.get(namespace.label(key)?));
-        by_pod.chain(by_namespace).flatten().chain(&self.unindexed).map(Arc::as_ref).collect()
+        self.index.candidates(pod, namespace).map(Arc::as_ref).collect()
     }
 
     fn add_named<'a>(
@@ -257,20 +241,6 @@ impl Catalog {
         list.push(profile);
         Ok(())
     }
-}
-
-/// Files a profile under the first label whose values `selector` lists, if there is one.
-fn file(index: &mut Index, selector: &Selector, profile: &Arc<Profile>) -> bool {
-    for each in selector.requirements() {
-        if let Test::In(values) = &each.test {
-            let by_value = index.entry(each.key.clone()).or_default();
-            for value in values {
-                by_value.entry(value.clone()).or_default().push(profile.clone());
-            }
-            return true;
-        }
-    }
-    false
 }
 
 /// What an unusable name does to the pod.

@@ -1,0 +1,47 @@
+use berth_engine::{field_path::FieldPath, snapshot::Kind};
+
+use super::{Reporter, Rule, Severity, Subject};
+
+pub(super) const RULE: Rule = Rule {
+    id: "wrong-kind",
+    severity: Severity::Error,
+    catches: "A built-in workload whose `kind` is misspelt, or whose `apiVersion` is wrong or has \
+        been removed.",
+    why: "the API server refuses a kind that it does not serve, and no other rule can check it",
+    given: "",
+    bad: "
+apiVersion: v1
+kind: Deployment
+metadata: {name: web}
+",
+    good: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+",
+    check,
+};
+
+fn check(subject: &Subject, report: &mut Reporter) {
+    let object = subject.object;
+    let is_built_in =
+        object.is_typed() && ["", "app", "apps", "batch", "extensions"].contains(&object.group());
+    let is_meant = |kind: &&Kind| {
+        let (written, name) = (object.kind.to_lowercase(), kind.name().to_lowercase());
+        written.len().abs_diff(name.len()) <= 1
+            && strsim::osa_distance(&written, &name) <= usize::from(name.len() > 3)
+    };
+    let Some(kind) =
+        Kind::WORKLOADS.iter().chain(&[Kind::Pod]).find(is_meant).filter(|_| is_built_in)
+    else {
+        return;
+    };
+    for (key, written, right) in
+        [("apiVersion", object.api_version, kind.api_version()), ("kind", object.kind, kind.name())]
+    {
+        if written != right {
+            let message = format_args!("there is no {} in {}", object.kind, object.api_version);
+            report.add(&FieldPath::of(&[key]), message, format_args!("write {key}: {right}"));
+        }
+    }
+}

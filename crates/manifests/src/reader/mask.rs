@@ -1,0 +1,66 @@
+//! Punctuation that is plain text to a file's real reader, and not to YAML 1.2.
+//!
+//! Kubernetes reads the dash in `[cat, -]`, and faas-cli fills in `[pool=${POOL}]` before it parses.
+//! The parser is shown a stand-in for each such character. Where one was inside other text, putting
+//! it back gives that text unchanged.
+
+use std::borrow::Cow;
+
+/// Each character, with a stand-in from those that are set aside for private use.
+const STAND_INS: [(char, char); 3] = [('-', '\u{f8f0}'), ('{', '\u{f8f1}'), ('}', '\u{f8f2}')];
+
+/// How many more bytes a stand-in takes.
+const GROWTH: usize = 2;
+
+pub(super) struct Masked<'a> {
+    pub(super) text: Cow<'a, str>,
+    /// Where the stand-ins are in it.
+    places: Vec<usize>,
+}
+
+impl<'a> Masked<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        let is_stack = text.lines().any(|it| it.starts_with("functions:"));
+        let (mut masked, mut places, mut start, mut open) = (String::new(), Vec::new(), 0, 0_usize);
+        for (at, found) in text.match_indices(['-', '{', '}', '\n']) {
+            let (before, after) = (&text[..at], &text[at + 1..]);
+            let is_text = match found {
+                "-" => before.ends_with([' ', '[', ',']) && after.starts_with([',', ']', '}']),
+                "{" => is_stack && before.ends_with('$'),
+                _ => found == "}" && open > 0,
+            };
+            open = match found {
+                "\n" => 0,
+                "{" => open + usize::from(is_text),
+                "}" => open.saturating_sub(1),
+                _ => open,
+            };
+            if let Some((_, stand_in)) =
+                STAND_INS.into_iter().find(|(it, _)| is_text && found.starts_with(*it))
+            {
+                masked.push_str(&text[start..at]);
+                places.push(masked.len());
+                masked.push(stand_in);
+                start = at + 1;
+            }
+        }
+        let has_own = || {
+            STAND_INS.iter().any(|it| text.contains(it.1))
+                || ["\\uf8f", "\\uF8F"].iter().any(|it| text.contains(it))
+        };
+        if places.is_empty() || has_own() {
+            return Self { text: text.into(), places: Vec::new() };
+        }
+        Self { text: (masked + &text[start..]).into(), places }
+    }
+
+    pub(super) fn restore<'t>(&self, scalar: Cow<'t, str>) -> Cow<'t, str> {
+        let original = |c: char| STAND_INS.into_iter().find(|it| it.1 == c).map_or(c, |it| it.0);
+        if self.places.is_empty() { scalar } else { scalar.chars().map(original).collect() }
+    }
+
+    /// The offset in the text as it was written.
+    pub(super) fn unshift(&self, at: usize) -> usize {
+        at.saturating_sub(GROWTH * self.places.partition_point(|it| *it < at))
+    }
+}

@@ -1,0 +1,170 @@
+//! The operator's memory with every controller at work, and how soon it is ready.
+
+use std::{
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::{large, quartiles};
+use crate::{
+    build,
+    cluster::Cluster,
+    command::{Run, eventually},
+    install::{self, Operator},
+};
+
+const NAMESPACE: &str = "team-0";
+
+/// Between them these have the leader watch pods in each of its three ways, and nodes.
+const POLICIES: &str = "
+apiVersion: berth.dev/v1alpha1
+kind: PlacementProfile
+metadata: {name: all}
+spec: {namespaceSelector: {}, podSelector: {}, termination: {longestRequest: 10m}, load: {preset: OpenFaaS, autoscale: {}}}
+---
+apiVersion: berth.dev/v1alpha1
+kind: PlacementPool
+metadata: {name: batch}
+spec: {selector: {matchLabels: {pool: batch}}, taints: [{key: batch, effect: NoExecute}]}
+";
+
+/// A control plane with this many nodes. Its pods are bound as they are created, and have no address.
+fn cluster(name: &str, nodes: u32) -> Result<Cluster> {
+    let cluster = Cluster::control_plane_without_scheduler(name, &[])?;
+    cluster.add_namespace(NAMESPACE)?;
+    install::crds(&cluster, &build::release("berth")?)?;
+    cluster
+        .kubectl_command("create --validate=false -f -")
+        .feed(&(0..nodes).map(|it| large::node(it).to_string()).collect::<String>())?;
+    cluster.apply(POLICIES)?;
+    Ok(cluster)
+}
+
+fn create(
+    fixtures: &std::path::Path,
+    cluster: &Cluster,
+    app: &str,
+    node: u32,
+    args: &str,
+) -> Result<()> {
+    let mut pod = large::template(app, node);
+    (pod["apiVersion"], pod["kind"], pod["metadata"]["name"]) =
+        ("v1".into(), "Pod".into(), "pod-NUMBER".into());
+    pod["spec"]["nodeName"] = large::node(node)["metadata"]["name"].take();
+    pod["spec"]["containers"][0]["image"] = "none".into();
+    let mut command = Command::new(fixtures);
+    command
+        .args(["pod-churn", "--namespace", NAMESPACE, "--pod", &pod.to_string()])
+        .args(args.split(' '));
+    command.arg("--kubeconfig").arg(cluster.kubeconfig()).text().map(drop)
+}
+
+fn await_count(cluster: &Cluster, pods: u32) -> Result<()> {
+    eventually("the pods to be counted", || {
+        let counts = cluster.get("placementprofile all")?["status"]["pods"].take();
+        ensure!(
+            counts["current"].as_u64().zip(counts["stale"].as_u64()).map(|(a, b)| a + b)
+                == Some(pods.into()),
+            "{counts}"
+        );
+        Ok(())
+    })
+}
+
+pub(super) fn at_scale() -> Result<()> {
+    const NODES: u32 = 1000;
+    let (berth, fixtures) = (build::release("berth")?, build::release("berth-fixtures")?);
+    let cluster = cluster("bench-memory", NODES)?;
+    let add = |node: u32, first: u32, count: u32| {
+        create(
+            &fixtures,
+            &cluster,
+            &format!("service-{node}"),
+            node,
+            &format!("--expect pod- --first {first} --count {count}"),
+        )
+    };
+    eprintln!("Creating 30,000 pods");
+    (0..NODES).try_for_each(|node| add(node, node * 30, 30))?;
+
+    let start = || -> Result<(Operator, f64)> {
+        let (started, operator) = (Instant::now(), Operator::spawn(&cluster, &berth, "")?);
+        while operator.get("/readyz").ok().is_none_or(|it| it != "ok") {
+            ensure!(started.elapsed().as_secs() < 60, "{}", operator.process.log());
+            sleep(Duration::from_millis(10));
+        }
+        Ok((operator, started.elapsed().as_secs_f64()))
+    };
+    let (leader, first) = start()?;
+    await_count(&cluster, NODES * 30)?;
+    let again = |_| start().and_then(|(mut it, seconds)| it.process.kill().map(|()| seconds));
+    let later = (0..5).map(again).collect::<Result<Vec<_>>>()?;
+    eventually("the pool to be judged", || {
+        let _: () = ensure!(
+            cluster.get("placementpool batch")?["status"]["wouldEvict"].is_array(),
+            "it is not"
+        );
+        Ok(())
+    })?;
+    sleep(Duration::from_secs(10));
+    let listed = leader.process.peak_megabytes()?;
+
+    // A new API server has no history, so every watch of the old one has expired.
+    eprintln!("Making it list everything again");
+    cluster.kill_api_server()?;
+    cluster.start_api_server()?;
+    cluster.kubectl(&format!("delete pod -n {NAMESPACE} pod-0 --force"))?;
+    await_count(&cluster, NODES * 30 - 1)?;
+    sleep(Duration::from_secs(20));
+    let log = leader.process.log();
+    let expired =
+        log.lines().filter(|it| it.contains("watch expired") && it.contains("pods")).count();
+    let how = if log.contains("no longer leading") {
+        "on leading again".to_owned()
+    } else {
+        format!("for {expired} expired watches of pods")
+    };
+
+    println!("\n1,000 nodes and 30,000 pods");
+    println!(
+        "Start to ready: {first:.2} s for the first replica, and {:.2} s for another; target under 2",
+        quartiles(later)[1]
+    );
+    println!(
+        "Peak resident memory: {listed:.0} MB, and {:.0} MB after listing again {how}; target under 100",
+        leader.process.peak_megabytes()?
+    );
+    Ok(())
+}
+
+pub(super) fn through_churn() -> Result<()> {
+    const STEP: u32 = 10_000;
+    const ALIVE: u32 = 500;
+    let (berth, fixtures) = (build::release("berth")?, build::release("berth-fixtures")?);
+    let cluster = cluster("bench-churn", 3)?;
+    let operator = Operator::start(&cluster, &berth, "")?;
+    cluster.kubectl("wait --for condition=Ready placementprofile/all")?;
+    let mut peaks = Vec::new();
+    for first in (0..100_000).step_by(STEP as usize) {
+        create(
+            &fixtures,
+            &cluster,
+            "app-NUMBER",
+            2,
+            &format!("--expect berth.dev/applied --first {first} --count {STEP} --alive {ALIVE}"),
+        )?;
+        await_count(&cluster, ALIVE)?;
+        peaks.push(operator.process.peak_megabytes()?);
+        eprintln!("{} pods", first + STEP);
+    }
+    println!(
+        "\nPeak resident memory after each 10,000 pods, in MB: {}",
+        json!(peaks.iter().map(|it| (it * 10.0).round() / 10.0).collect::<Vec<_>>())
+    );
+    println!("After 100,000 to after 20,000: {:.2}", peaks[9] / peaks[1]);
+    Ok(())
+}
