@@ -106,6 +106,7 @@ fn kind(field: &Value) -> String {
         (Some(words), _) => words
             .iter()
             .filter_map(Value::as_str)
+            .filter(|it| !it.is_empty())
             .map(|it| format!("`{it}`"))
             .collect::<Vec<_>>()
             .join(", "),

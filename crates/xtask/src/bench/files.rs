@@ -31,11 +31,14 @@ pub(super) fn run() -> Result<()> {
     for (args, format, status) in
         [("audit --snapshot", "yaml", "0"), ("lint -f", "yaml", "0"), ("lint -f", "json", "0")]
     {
-        let rounds = take_turns(&[500, 5000].map(|nodes| {
-            let mut command = Command::new(&berth);
-            command.args(args.split(' ')).arg(file(nodes, format));
-            (command, status)
-        }))?;
+        let rounds = take_turns(
+            3,
+            &[500, 5000].map(|nodes| {
+                let mut command = Command::new(&berth);
+                command.args(args.split(' ')).arg(file(nodes, format));
+                (command, status)
+            }),
+        )?;
         println!(
             "{args}, {} MB of {format}: {:.1} s in {:.0} MB, which is {:.1} and {:.1} times as much",
             fs::metadata(file(5000, format))?.len() / 1_000_000,

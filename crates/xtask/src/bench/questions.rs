@@ -29,14 +29,17 @@ pub(super) fn from_a_snapshot() -> Result<()> {
         .arg(&full);
     let (one, taint) =
         ("explain pod/pending-0 -n team-0", "plan --taint repair:NoExecute -l pool=batch");
-    let rounds = take_turns(&[
-        (python, "0"),
-        ask(one, &full),
-        ask("explain pods -n team-0", &full),
-        ask(taint, &full),
-        ask(one, &small),
-        ask(taint, &small),
-    ])?;
+    let rounds = take_turns(
+        5,
+        &[
+            (python, "0"),
+            ask(one, &full),
+            ask("explain pods -n team-0", &full),
+            ask(taint, &full),
+            ask(one, &small),
+            ask(taint, &small),
+        ],
+    )?;
 
     println!(
         "\n5,000 nodes and 150,000 pods, in {} MB of JSON",
@@ -107,7 +110,7 @@ pub(super) fn from_a_cluster() -> Result<()> {
     let mut explain = cluster.command(&berth);
     explain.args(["explain", "deployment/service-1", "-n", "team-0"]);
     let rounds =
-        take_turns(&[(cluster.kubectl_command("get pods -A -o json"), "0"), (explain, "0")])?;
+        take_turns(5, &[(cluster.kubectl_command("get pods -A -o json"), "0"), (explain, "0")])?;
     println!("\n1,000 nodes and 30,000 pods, live");
     for (index, name) in ["kubectl get pods -A -o json", "explain"].into_iter().enumerate() {
         println!(

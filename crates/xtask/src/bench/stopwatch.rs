@@ -7,8 +7,6 @@ use anyhow::{Context, Result, ensure};
 use super::quartiles;
 use crate::command::Run;
 
-const ROUNDS: usize = 5;
-
 /// Runs a program with its output discarded, and prints its seconds, peak kilobytes and exit status.
 const STOPWATCH: &str = "import os, subprocess, sys, time
 started = time.perf_counter()
@@ -42,15 +40,16 @@ pub(super) fn median<const N: usize>(
 }
 
 pub(super) fn take_turns<const N: usize>(
+    rounds: usize,
     contenders: &[(Command, &str); N],
 ) -> Result<Vec<[Cost; N]>> {
     let round = |number| {
-        eprintln!("Round {number} of {ROUNDS}");
+        eprintln!("Round {number} of {rounds}");
         let costs: Vec<_> = contenders
             .iter()
             .map(|(command, status)| measure(command, status))
             .collect::<Result<_>>()?;
         costs.try_into().ok().context("a contender is missing")
     };
-    (1..=ROUNDS).map(round).collect()
+    (1..=rounds).map(round).collect()
 }

@@ -102,9 +102,9 @@ impl Program {
             Self::Kubelet => Some(format!("kubernetes-node={}", kubernetes())),
             Self::Helm => Some("kubernetes-helm".to_owned()),
             Self::Etcd => Some("etcd".to_owned()),
-            Self::Promtool => Some("prometheus".to_owned()),
+
             Self::CargoDeny => Some("cargo-deny".to_owned()),
-            Self::Containerd | Self::Runc | Self::Cni => None,
+            Self::Containerd | Self::Runc | Self::Cni | Self::Promtool => None,
         }
     }
 }
