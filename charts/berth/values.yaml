@@ -43,6 +43,7 @@ certificate:
   # When unset, Berth issues and renews its own.
   existingSecret: ""
   # How long Berth's own certificates last. Each is replaced when a third of that is left.
+  # It must be at least 30s, and under nine days it sets off the alert on expiry.
   lifetime: 8760h
 
 # The pods that run a SchedulerPolicy. They share Berth's imagePullSecrets, priorityClassName,

@@ -41,3 +41,12 @@ tests:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 25m
         exp_samples: [{labels: '{}', value: 12}]
+
+  - name: the first pods that are missed count too
+    interval: 1m
+    input_series:
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="selected-0.hooks.berth.dev"}', values: _x9 7x9}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="BerthPodsMissProfiles"})
+        eval_time: 12m
+        exp_samples: [{labels: '{}', value: 1}]

@@ -15,13 +15,19 @@ groups:
         annotations:
           summary: No replica leads, so nodes, status and scaling stand still.
       - alert: BerthPodsMissProfiles
-        expr: sum(increase(apiserver_admission_webhook_fail_open_count{name=~".+\\.hooks\\.berth\\.dev"}[5m])) > 0
+        # The series begins at the first failure, which is then no increase.
+        expr: >-
+          sum(increase(apiserver_admission_webhook_fail_open_count{name=~".+\\.hooks\\.berth\\.dev", name!~"(policy|joining-node)-.*"}[5m])) > 0
+          or sum(apiserver_admission_webhook_fail_open_count{name=~".+\\.hooks\\.berth\\.dev", name!~"(policy|joining-node)-.*"}
+            unless apiserver_admission_webhook_fail_open_count offset 5m) > 0
         labels: {severity: warning}
         annotations:
-          summary: The API server admitted objects without an answer from Berth.
+          summary: The API server admitted pods without an answer from Berth.
       - alert: BerthPodsRefused
         expr: sum(increase(apiserver_admission_webhook_rejection_count{name=~".+\\.hooks\\.berth\\.dev", error_type="calling_webhook_error"}[2m])) > 0
         for: 3m
+        # A ReplicaSet comes to try again only this often.
+        keep_firing_for: 20m
         labels: {severity: critical}
         annotations:
           summary: The API server is refusing pods because it cannot call Berth.

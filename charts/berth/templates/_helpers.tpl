@@ -39,7 +39,7 @@ labels:
 {{- end }}
 
 {{- define "berth.image" -}}
-{{ printf "%s:%s" .Values.image.repository (toString .Values.image.tag) }}
+{{ printf "%s:%s" .Values.image.repository .Values.image.tag }}
 {{- end }}
 
 {{/* Schedulers' pods run where Berth's do. */}}

@@ -22,6 +22,7 @@ mod source;
 use std::{fmt, io, path::PathBuf, process::ExitCode};
 
 use berth_cluster::Connection;
+use berth_engine::configuration::Release;
 use berth_manifests::Diagnostic;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
@@ -82,6 +83,16 @@ impl ClusterArgs {
 
     async fn client(&self) -> Result<kube::Client, Failure> {
         Ok(self.connection().client().await?)
+    }
+
+    /// The same with the cluster's release, after a warning if that is too old.
+    async fn checked_client(&self) -> Result<(kube::Client, Option<Release>), Failure> {
+        let client = self.client().await?;
+        let release = berth_cluster::release(&client).await;
+        if let Some(why) = release.and_then(Release::too_old) {
+            output::warning(format_args!("{why}, or take this answer with care"));
+        }
+        Ok((client, release))
     }
 }
 

@@ -49,7 +49,8 @@ enum Format {
 
 impl Snapshot {
     pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
-        let (client, namespace) = (self.cluster.client().await?, self.scope.namespace.as_deref());
+        let (client, namespace) =
+            (self.cluster.checked_client().await?.0, self.scope.namespace.as_deref());
         let mut queries = source::queries(&[Kind::ALL], namespace);
         // A snapshot may be asked about a finished pod. Pods come last, since they take longest.
         queries.retain(|it| it.kind != Kind::Pod);

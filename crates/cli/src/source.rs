@@ -11,7 +11,7 @@ use clap::Args;
 use indicatif::ProgressBar;
 use kube::Client;
 
-use crate::{ClusterArgs, Failure, Mistakes, namespace_name, output};
+use crate::{ClusterArgs, Failure, Mistakes, namespace_name};
 
 #[derive(Args)]
 pub(crate) struct SourceArgs {
@@ -56,11 +56,7 @@ impl SourceArgs {
 
     pub(crate) async fn open(&self, namespace: Option<&str>) -> Result<Source, Failure> {
         let Some(path) = &self.snapshot else {
-            let client = self.cluster.client().await?;
-            let release = berth_cluster::release(&client).await;
-            if let Some(why) = release.and_then(Release::too_old) {
-                output::warning(format_args!("{why}, or take this answer with care"));
-            }
+            let (client, release) = self.cluster.checked_client().await?;
             return Ok(Source { release, ..Source::live(client, namespace) });
         };
         let mut loader = Loader::default();

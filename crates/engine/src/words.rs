@@ -19,6 +19,12 @@ pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> Strin
     }
 }
 
+/// Whether two words differ by no more than this many slips of one key, case aside.
+pub fn is_within(slips: usize, a: &str, b: &str) -> bool {
+    a.len().abs_diff(b.len()) <= slips
+        && strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= slips
+}
+
 /// The candidate that `text` is most likely a misspelling of.
 pub fn nearest<'a>(text: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let (lower, most) = (text.to_lowercase(), (text.len() / 4).clamp(1, 3));

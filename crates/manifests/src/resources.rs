@@ -13,6 +13,7 @@ use berth_engine::{
     scheduler_policy::SchedulerRules,
     selector::Labels,
     spec::Problems,
+    words::is_within,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
@@ -51,10 +52,7 @@ pub fn berth_kind(object: &Object) -> Option<Kind> {
 }
 
 fn nearest(object: &Object) -> Option<(Kind, &'static str)> {
-    let is_near = |text: &str, name: &str| {
-        text.len().abs_diff(name.len()) <= 2
-            && strsim::damerau_levenshtein(&text.to_lowercase(), &name.to_lowercase()) <= 2
-    };
+    let is_near = |text: &str, name: &str| is_within(2, text, name);
     KINDS.into_iter().find(|(_, name)| {
         is_near(object.kind, name)
             && (is_near(object.group(), "berth.dev") || object.group().is_empty())

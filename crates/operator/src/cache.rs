@@ -1,6 +1,11 @@
 //! Watched objects, held in whatever compact form their reader needs.
 
-use std::{collections::BTreeMap, fmt::Debug, pin::pin, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt::Debug,
+    pin::pin,
+    time::{Duration, Instant},
+};
 
 use berth_cluster::ApiError;
 use futures::StreamExt;
@@ -16,6 +21,8 @@ use crate::backoff::Backoff;
 
 /// Small pages keep a list's peak memory near that of the cache itself.
 const PAGE_SIZE: u32 = 200;
+
+const HEALTHY: Duration = Duration::from_secs(30);
 
 /// Entries by `name`, or by `namespace/name`.
 pub(crate) type Entries<T> = BTreeMap<String, T>;
@@ -113,7 +120,7 @@ async fn reflect<K, T: Clone + PartialEq>(
 {
     let mut events = pin!(watcher::watcher(api, config));
     let mut backoff = Backoff::up_to(Duration::from_secs(5));
-    let mut listed = Entries::new();
+    let (mut listed, mut failed) = (Entries::new(), Instant::now());
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),
@@ -128,7 +135,6 @@ async fn reflect<K, T: Clone + PartialEq>(
             }
             Ok(Event::InitDone) => publish(&cache, Some(std::mem::take(&mut listed))),
             Ok(Event::Apply(object)) => {
-                backoff.reset();
                 let (key, entry) = (key(&object), project(object));
                 cache.send_if_modified(|entries| {
                     let entries = entries.get_or_insert_default();
@@ -147,6 +153,10 @@ async fn reflect<K, T: Clone + PartialEq>(
                 info!(resource = %K::plural(&()), "the watch expired, so the list is read again");
             }
             Err(error) => {
+                // A watch of something that seldom changes shows its health only by not failing.
+                if std::mem::replace(&mut failed, Instant::now()).elapsed() > HEALTHY {
+                    backoff.reset();
+                }
                 warn!("{}", describe(&K::plural(&()), &error));
                 tokio::time::sleep(backoff.next_pause()).await;
             }

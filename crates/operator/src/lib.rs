@@ -12,6 +12,7 @@ mod health;
 mod leader;
 mod metrics;
 mod policy;
+mod repeats;
 mod run;
 mod server;
 pub mod supervisor;

@@ -20,8 +20,8 @@ use crate::{
 
 const NAME: &str = "demo";
 
-/// Starts a cluster, plays the story, and leaves the cluster running.
-pub fn run(control_plane_only: bool) -> Result<()> {
+/// Starts a cluster, plays the stories unless it is to stay empty, and leaves the cluster running.
+pub fn run(control_plane_only: bool, is_empty: bool) -> Result<()> {
     let kubelets =
         Kubelets::local().inspect_err(|why| println!("Kubelets cannot run here, as {why:#}."));
     let (cluster, berth) = if let Some(kubelets) = kubelets.ok().filter(|_| !control_plane_only) {
@@ -42,19 +42,9 @@ pub fn run(control_plane_only: bool) -> Result<()> {
         (cluster, berth)
     };
 
-    let mut number = 0;
-    let mut say = |heading: &str, outcome: &str| {
-        number += 1;
-        println!("\n{number}. {heading}");
-        outcome.lines().for_each(|line| println!("   {line}"));
-    };
-    story::tainted_node(&cluster, &mut say)?;
-    if cluster.has_kubelets() {
-        story::long_calls(&cluster, 25, &mut say)?;
-        story::packing(&cluster, &mut say)?;
+    if !is_empty {
+        play(&cluster)?;
     }
-    story::control_plane(&cluster, "node-1", &mut say)?;
-    story::pinned_pods(&cluster, "node-2", &mut say)?;
 
     let environment = write_environment(&cluster, &berth)?;
     let shown = std::env::current_dir()
@@ -62,11 +52,27 @@ pub fn run(control_plane_only: bool) -> Result<()> {
         .and_then(|here| environment.strip_prefix(here).ok().map(Path::to_owned));
     println!(
         "\nThe cluster is still running. To look around, in a shell that you can close after:\n   \
-         . {}\n   kubectl get pods -A -o wide\n   kubectl describe placementprofile functions\n   \
+         . {}\n   kubectl get pods -A -o wide\n   kubectl get berth -o wide\n   \
          kubectl berth doctor\n\nTo stop it:\n   cargo xtask demo --stop",
         shown.unwrap_or(environment).display()
     );
     cluster.leave_running()
+}
+
+fn play(cluster: &Cluster) -> Result<()> {
+    let mut number = 0;
+    let mut say = |heading: &str, outcome: &str| {
+        number += 1;
+        println!("\n{number}. {heading}");
+        outcome.lines().for_each(|line| println!("   {line}"));
+    };
+    story::tainted_node(cluster, &mut say)?;
+    if cluster.has_kubelets() {
+        story::long_calls(cluster, 25, &mut say)?;
+        story::packing(cluster, &mut say)?;
+    }
+    story::control_plane(cluster, "node-1", &mut say)?;
+    story::pinned_pods(cluster, "node-2", &mut say)
 }
 
 /// Stops the cluster that [`run`] left.

@@ -23,6 +23,9 @@ enum Task {
         /// Run no kubelets, even where that is possible
         #[arg(long, conflicts_with = "stop")]
         control_plane: bool,
+        /// Only install Berth, to follow the guides on
+        #[arg(long, conflicts_with = "stop")]
+        empty: bool,
     },
     /// Run every test, on real Kubernetes components
     Test {
@@ -51,7 +54,7 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo { stop: true, .. } => demo::stop(),
-        Task::Demo { control_plane, .. } => demo::run(control_plane),
+        Task::Demo { control_plane, empty, .. } => demo::run(control_plane, empty),
         Task::Test { args } => test(&args),
         Task::Image => {
             image::berth().map(|path| println!("Wrote {} ({})", path.display(), image::BERTH))

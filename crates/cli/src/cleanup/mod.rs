@@ -63,7 +63,7 @@ enum Step {
 
 impl Cleanup {
     pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
-        let client = self.cluster.client().await?;
+        let (client, _) = self.cluster.checked_client().await?;
         schedulers::require_unwrapped(&client).await?;
         let steps = plan(&client).await?;
         if steps.is_empty() {

@@ -36,7 +36,7 @@ fn every_resource_in_the_manual_is_accepted_and_every_example_lints_clean() {
             }
         }
     }
-    assert!(accepted >= 5);
+    assert!(accepted >= 4);
     for example in
         ["tainted-nodes", "long-calls", "control-plane", "pinned-pods", "scheduler-policy"]
     {

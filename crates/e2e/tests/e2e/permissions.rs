@@ -77,7 +77,10 @@ fn every_feature_works_under_the_charts_roles_and_every_permission_is_used() {
     world.run("label node node-3 pool=evicting");
     world.put(&pod("default", "resident", "spec: {nodeName: node-3}"));
     world.settle(
-        &pool("evicting", "taints: [{key: a, effect: NoExecute}], deletionPolicy: Revert"),
+        &pool(
+            "evicting",
+            "taints: [{key: a, effect: NoExecute}], labels: {b: c}, deletionPolicy: Revert",
+        ),
         "EvictionWithheld",
     );
     world.run("delete placementpool evicting");

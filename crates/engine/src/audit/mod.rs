@@ -114,8 +114,7 @@ pub(crate) fn findings(
 ) -> Vec<Finding> {
     let snapshot = state.snapshot;
     snapshot.note_basic_gaps(notes);
-    snapshot.note_owner_gaps(notes);
-    snapshot.note_gaps("profiles and pools", &[Kind::PlacementProfile, Kind::PlacementPool], notes);
+    snapshot.note_replacement_gaps(notes);
     if !snapshot.policies.profiles.is_empty() {
         snapshot.note_gaps("profiles that select namespaces by label", &[Kind::Namespace], notes);
     }

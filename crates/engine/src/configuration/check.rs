@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     field_path::FieldPath,
-    words::{list, suggestion},
+    words::{is_within, list, suggestion},
 };
 
 const CONTENT_TYPES: [&str; 2] = ["application/vnd.kubernetes.protobuf", "application/json"];
@@ -146,7 +146,7 @@ fn is_removed(name: &str, at: &FieldPath, log: &mut Log) -> bool {
 
 /// The built-in plugin that a name differs from by a slip of one key.
 fn misspelt(name: &str) -> Option<&'static str> {
-    let is_near = |it: &&str| strsim::osa_distance(&it.to_lowercase(), &name.to_lowercase()) <= 1;
+    let is_near = |it: &&str| is_within(1, it, name);
     BuiltIn::ALL.iter().map(|it| it.name()).find(is_near)
 }
 

@@ -108,8 +108,7 @@ pub fn plan(snapshot: &Snapshot, change: &Change) -> Result<Plan, InvalidChange>
 
 /// Notes the gaps that could hide an effect altogether.
 fn note_gaps(snapshot: &Snapshot, change: &Change, policies: &Policies, notes: &mut NotChecked) {
-    snapshot.note_owner_gaps(notes);
-    snapshot.note_gaps("profiles and pools", &[Kind::PlacementProfile, Kind::PlacementPool], notes);
+    snapshot.note_replacement_gaps(notes);
     if *policies != Policies::default() {
         snapshot.note_gaps("which namespaces Berth's resources select", &[Kind::Namespace], notes);
     }

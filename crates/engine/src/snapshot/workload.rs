@@ -170,8 +170,8 @@ impl Snapshot {
         }
     }
 
-    /// Notes the kinds of workload that own pods here, and were not read.
-    pub(crate) fn note_owner_gaps(&self, notes: &mut NotChecked) {
+    /// Notes what was not read, of all that decides what would replace the pods here.
+    pub(crate) fn note_replacement_gaps(&self, notes: &mut NotChecked) {
         let owns_a_pod = |kind: &Kind| self.pods.iter().any(|pod| pod.is_owned_by(*kind));
         let unread: Vec<_> = Kind::WORKLOADS
             .iter()
@@ -180,6 +180,7 @@ impl Snapshot {
             .filter(owns_a_pod)
             .collect();
         self.note_gaps("the templates of pods", &unread, notes);
+        self.note_gaps("profiles and pools", &[Kind::PlacementProfile, Kind::PlacementPool], notes);
     }
 
     /// What would be created in a pod's place. Without a template, that is taken to be the same.

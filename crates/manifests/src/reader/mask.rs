@@ -20,12 +20,16 @@ pub(super) struct Masked<'a> {
 
 impl<'a> Masked<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        let is_stack = text.lines().any(|it| it.starts_with("functions:"));
+        let is_stack =
+            text.lines().any(|it| it.trim_start_matches(['"', '\'']).starts_with("functions"));
         let (mut masked, mut places, mut start, mut open) = (String::new(), Vec::new(), 0, 0_usize);
         for (at, found) in text.match_indices(['-', '{', '}', '\n']) {
             let (before, after) = (&text[..at], &text[at + 1..]);
             let is_text = match found {
-                "-" => before.ends_with([' ', '[', ',']) && after.starts_with([',', ']', '}']),
+                "-" => {
+                    before.ends_with([' ', '\t', '\n', '[', ',', ':'])
+                        && after.starts_with([',', ']', '}'])
+                }
                 "{" => is_stack && before.ends_with('$'),
                 _ => found == "}" && open > 0,
             };
@@ -45,8 +49,13 @@ impl<'a> Masked<'a> {
             }
         }
         let has_own = || {
-            STAND_INS.iter().any(|it| text.contains(it.1))
-                || ["\\uf8f", "\\uF8F"].iter().any(|it| text.contains(it))
+            let lower = text.to_ascii_lowercase();
+            let is_escaped = |code| {
+                [format!("\\u{code:x}"), format!("\\u{code:08x}")]
+                    .iter()
+                    .any(|it| lower.contains(it))
+            };
+            STAND_INS.iter().any(|(_, it)| text.contains(*it) || is_escaped(u32::from(*it)))
         };
         if places.is_empty() || has_own() {
             return Self { text: text.into(), places: Vec::new() };

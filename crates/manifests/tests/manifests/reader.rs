@@ -169,3 +169,9 @@ fn a_damaged_object_in_a_row_of_them_hides_no_other() {
         (3, vec![Some(3)])
     );
 }
+
+#[test]
+fn a_private_character_is_never_taken_for_punctuation() {
+    assert_eq!(parse_value(r#"[a, "b -]", "\U0000F8f0"]"#), Ok(json!(["a", "b -]", "\u{f8f0}"])));
+    assert_eq!(parse_value("[a,\t-, \"\\uf8ff\"]"), Ok(json!(["a", "-", "\u{f8ff}"])));
+}

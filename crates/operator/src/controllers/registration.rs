@@ -21,10 +21,7 @@ use tracing::{info, warn};
 
 use super::hooks::webhooks;
 use crate::{
-    backoff::{Backoff, Repeats},
-    cache::changed,
-    certificates::trust,
-    metrics::Write,
+    backoff::Backoff, cache::changed, certificates::trust, metrics::Write, repeats::Repeats,
     run::Shared,
 };
 

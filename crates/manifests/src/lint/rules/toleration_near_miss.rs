@@ -3,7 +3,7 @@ use std::slice;
 use berth_api::pool::CONTROL_PLANE_ROLES;
 use berth_engine::{
     node::{Mark, slip::slip},
-    words::nearest,
+    words::{is_within, nearest},
 };
 use k8s_openapi::api::core::v1::Toleration;
 
@@ -101,5 +101,5 @@ fn is_meant(toleration: &Toleration, taint: &Mark) -> bool {
 /// Only two slips are allowed for, since these keys share a long prefix with many others.
 fn misspelt(key: &str) -> Option<&'static str> {
     let meant = nearest(key, WELL_KNOWN).filter(|_| !WELL_KNOWN.contains(&key))?;
-    (strsim::osa_distance(&key.to_lowercase(), &meant.to_lowercase()) <= 2).then_some(meant)
+    is_within(2, key, meant).then_some(meant)
 }

@@ -1,4 +1,4 @@
-use berth_engine::{field_path::FieldPath, snapshot::Kind};
+use berth_engine::{field_path::FieldPath, snapshot::Kind, words::is_within};
 
 use super::{Reporter, Rule, Severity, Subject};
 
@@ -26,11 +26,8 @@ fn check(subject: &Subject, report: &mut Reporter) {
     let object = subject.object;
     let is_built_in =
         object.is_typed() && ["", "app", "apps", "batch", "extensions"].contains(&object.group());
-    let is_meant = |kind: &&Kind| {
-        let (written, name) = (object.kind.to_lowercase(), kind.name().to_lowercase());
-        written.len().abs_diff(name.len()) <= 1
-            && strsim::osa_distance(&written, &name) <= usize::from(name.len() > 3)
-    };
+    let is_meant =
+        |kind: &&Kind| is_within(usize::from(kind.name().len() > 3), object.kind, kind.name());
     let Some(kind) =
         Kind::WORKLOADS.iter().chain(&[Kind::Pod]).find(is_meant).filter(|_| is_built_in)
     else {

@@ -13,12 +13,7 @@ use berth_engine::node::{Issue, Mark, Node};
 use futures::{StreamExt, stream};
 use tracing::{info, warn};
 
-use crate::{
-    backoff::{Backoff, Repeats},
-    cache::Entries,
-    metrics::Write,
-    run::Shared,
-};
+use crate::{backoff::Backoff, cache::Entries, metrics::Write, repeats::Repeats, run::Shared};
 
 /// The most nodes written in one round, so that an edit or a pause is soon heeded.
 const PER_ROUND: usize = 500;

@@ -18,7 +18,7 @@ use tracing::{info, warn};
 
 use super::hosts::{Hosts, Revision, Rollout, revision};
 use crate::{
-    backoff::Repeats, controllers::report::RETRY, metrics::Write, policy::SchedulerEntry,
+    controllers::report::RETRY, metrics::Write, policy::SchedulerEntry, repeats::Repeats,
     run::Shared,
 };
 
