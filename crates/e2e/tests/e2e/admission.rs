@@ -56,7 +56,10 @@ fn every_field_reaches_the_pod_and_the_stored_pod_is_current() {
         pod["spec"]["topologySpreadConstraints"][0]["labelSelector"]["matchLabels"],
         json!({"app": "web"})
     );
-    assert_eq!(created.stderr, "");
+    let [warning] = created.stderr.lines().collect::<Vec<_>>()[..] else {
+        panic!("{}", created.stderr)
+    };
+    assert_contains(warning, "scheduler binpack has no SchedulerPolicy");
 
     // The API server has respelt and added to much of this, and none of that may count as stale.
     let status = world.await_counts("fields", 1, 0);
@@ -271,7 +274,7 @@ fn a_container_that_a_later_webhook_adds_gets_the_profile_too() {
     world.put(&yaml(&format!(
         "{{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {{name: injector}},
            webhooks: [{{name: injector.example.com, admissionReviewVersions: [v1], sideEffects: None, failurePolicy: Ignore,
-             clientConfig: {{url: 'https://{address}/', caBundle: {bundle}}},
+             clientConfig: {{url: 'https://{address}/mutate', caBundle: {bundle}}},
              namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: sidecar}}}},
              rules: [{{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}}]}}]}}"
     )));

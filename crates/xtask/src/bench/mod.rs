@@ -34,7 +34,7 @@ enum Benchmark {
     Snapshot,
     /// Explaining on a live cluster of 30,000 pods, against kubectl listing them
     Live,
-    /// Reading YAML and JSON of 150,000 pods, against a tenth as many
+    /// Reading YAML and JSON of 15,000 pods, against a tenth as many
     Files,
     /// Reading the load on 2,000 pods, and scaling on a 429
     Load,
