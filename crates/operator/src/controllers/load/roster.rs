@@ -67,7 +67,8 @@ pub(super) struct Scaled {
 #[derive(Default)]
 pub(super) struct Roster {
     /// By UID.
-    pub(super) pods: HashMap<Arc<str>, Followed>,
+    // Boxed, since the table is built afresh beside the old one, and is up to half empty.
+    pub(super) pods: HashMap<Arc<str>, Box<Followed>>,
     /// By `namespace/name`.
     pub(super) deployments: BTreeMap<String, Scaled>,
 }
@@ -117,7 +118,7 @@ impl Roster {
                 }
             }
         });
-        before.into_values().collect()
+        before.into_values().map(|it| *it).collect()
     }
 
     pub(super) fn update_deployments(&mut self, now: Moment, objects: &Objects, charter: &Charter) {
@@ -167,12 +168,12 @@ fn follow(
     key: &str,
     pod: &Arc<LoadPod>,
     profile: Option<&(String, Arc<Rules>)>,
-    known: Option<Followed>,
+    known: Option<Box<Followed>>,
     samples: &UnboundedSender<Sample>,
-) -> Followed {
+) -> Box<Followed> {
     let mut followed = match known {
         Some(known) if known.profile.as_ref().map(|it| &it.1) == profile.map(|it| &it.1) => known,
-        _ => Followed {
+        _ => Box::new(Followed {
             key: key.to_owned(),
             pod: pod.clone(),
             deployment: None,
@@ -182,7 +183,7 @@ fn follow(
             cost_changed: now,
             written: None,
             refusal: None,
-        },
+        }),
     };
     // A pod can be taken out of its ReplicaSet, to be debugged.
     if followed.deployment.as_deref().map(|it| split(it).1) != pod.deployment.as_deref() {
@@ -199,5 +200,6 @@ fn follow(
     if followed.profile.as_ref() != profile {
         followed.profile = profile.cloned();
     }
-    Followed { pod: pod.clone(), ..followed }
+    followed.pod = pod.clone();
+    followed
 }
