@@ -47,6 +47,20 @@ fn merging_twice_changes_nothing() {
 }
 
 #[test]
+fn a_patch_leads_from_any_pod_to_any_other_in_as_few_steps_as_a_difference_of_trees() {
+    let pairs = (generate::pod(), generate::pod());
+    let outcome = generate::runner(CASES).run(&pairs, |(before, after)| {
+        let (before, after) = (pod(&before), pod(&after));
+        let (patch, mut tree) = (before.patch_to(&after).unwrap(), json!(before));
+        prop_assert_eq!(patch.len(), json_patch::diff(&tree, &json!(after)).len());
+        json_patch::patch(&mut tree, &patch).unwrap();
+        prop_assert_eq!(tree, json!(after));
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+#[test]
 fn a_profile_is_said_to_change_a_pod_exactly_when_one_does() {
     for_every_merge(|raw, _, profiles, applied| {
         let profiles: Vec<_> = profiles.iter().collect();

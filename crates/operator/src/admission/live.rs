@@ -1,13 +1,13 @@
 //! Asking the API server, for what the caches lack or may be a moment behind on.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, pin::Pin, sync::Arc, time::Duration};
 
 use berth_cluster::{ApiError, Attempt, StoredPool, StoredProfile, nodes};
 use berth_engine::{Catalog, node::Node, selector::Labels, spec::is_object_name};
-use futures::future::try_join_all;
+use futures::{FutureExt, future::try_join_all};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 
 use super::Failure;
 use crate::run::Shared;
@@ -19,17 +19,21 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 static TURNS: Semaphore = Semaphore::const_new(16);
 
 /// Runs reads in their turn, and in time.
-pub(super) async fn ask<T>(reads: impl Future<Output = Result<T, ApiError>>) -> Result<T, Failure> {
+///
+/// They are boxed since few calls make any, and every call's future would be kilobytes larger.
+pub(super) fn ask<T>(
+    reads: impl Future<Output = Result<T, ApiError>>,
+) -> Pin<Box<impl Future<Output = Result<T, Failure>>>> {
     let in_turn = async {
         let _turn = TURNS.acquire().await;
         reads.await
     };
-    match tokio::time::timeout(TIMEOUT, in_turn).await {
+    Box::pin(timeout(TIMEOUT, in_turn).map(|outcome| match outcome {
         Ok(result) => result.map_err(|error| Failure::Unavailable(error.to_string())),
         Err(_) => {
             Err(Failure::Unavailable("the API server did not answer Berth in time".to_owned()))
         }
-    }
+    }))
 }
 
 /// The catalog with the profiles of these names read afresh, or all of them, and their pools too.

@@ -102,7 +102,7 @@ async fn judge(
         StatusCode::PAYLOAD_TOO_LARGE => Failure::TooLarge,
         _ => Failure::Malformed(rejection.body_text()),
     })?;
-    let request = Request::parse(&body).map_err(Failure::Malformed)?;
+    let request = Request::parse(&body)?;
     let Some(catalog) = shared.policy.catalog().filter(|_| shared.policy.is_synced()) else {
         return Err(Failure::Unavailable("Berth has not read its policies yet".to_owned()));
     };

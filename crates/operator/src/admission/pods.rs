@@ -34,15 +34,15 @@ pub(super) async fn judge(
     request: &Request<'_>,
     hook: FailurePolicy,
 ) -> Result<Verdict, Failure> {
-    let (pod, name): (Pod, _) = (request.object()?, request.namespace()?);
+    let (pod, name) = (&*request.pod()?, request.namespace()?);
     if request.dry_run == Some(true) && pod.annotations().is_some_and(|it| it.probe.is_some()) {
         let answer =
             format!("{PROBE_ANSWER}{} (v{})", shared.config.replica, env!("CARGO_PKG_VERSION"));
         return Ok(Decision::AnswerProbe(answer).into());
     }
     let default_priority_classes = &shared.policy.default_priority_classes();
-    let context = Context { binding: request.binding(&pod), default_priority_classes };
-    let call = Call { shared, request, pod: &pod, namespace: name, context };
+    let context = Context { binding: request.binding(pod), default_priority_classes };
+    let call = Call { shared, request, pod, namespace: name, context };
 
     let labels = shared.policy.namespaces.get(name);
     let cached = labels.as_deref().map(|labels| (labels, call.admit(catalog, labels)));
@@ -56,7 +56,7 @@ pub(super) async fn judge(
     }
 
     let blocked = cached.iter().filter_map(|(_, it)| it.outcome.as_ref().err()?.profile());
-    let names = named_profiles(&pod)
+    let names = named_profiles(pod)
         .map(|(name, _)| name)
         .chain(applied().map(|it| it.name()))
         .chain(blocked);

@@ -5,11 +5,11 @@
 
 use std::{borrow::Cow, fmt::Display};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use berth_engine::{
     merge::Binding, pod::Pod, requester::is_daemon_set_controller, spec::is_namespace_name,
 };
-use k8s_openapi::ByteString;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::Failure;
@@ -22,26 +22,36 @@ pub(super) const MAX_WARNINGS: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an AdmissionReview")]
-struct Review<'a> {
+struct Review<'a, R> {
     #[serde(borrow)]
     api_version: Cow<'a, str>,
-    #[serde(borrow)]
-    request: Request<'a>,
+    request: R,
 }
 
+/// Nearly every call is about a pod, so the object is read as one in the same pass as the rest.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an admission request")]
-pub(super) struct Request<'a> {
+pub(super) struct Request<'a, O = Pod> {
     #[serde(borrow)]
     uid: Cow<'a, str>,
-    kind: Kind,
+    #[serde(borrow)]
+    kind: Kind<'a>,
     #[serde(borrow)]
     pub(super) operation: Cow<'a, str>,
     #[serde(default, borrow)]
     namespace: Cow<'a, str>,
-    #[serde(default)]
-    user_info: UserInfo,
+    #[serde(default, borrow)]
+    user_info: UserInfo<'a>,
     pub(super) dry_run: Option<bool>,
+    object: Option<O>,
+    /// The whole review, from which anything else is read when it is asked for.
+    #[serde(skip)]
+    text: &'a str,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Objects<'a> {
     #[serde(borrow)]
     object: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -49,35 +59,50 @@ pub(super) struct Request<'a> {
 }
 
 #[derive(Deserialize)]
-struct Kind {
-    #[serde(default)]
-    group: String,
-    kind: String,
+struct Kind<'a> {
+    #[serde(default, borrow)]
+    group: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
 }
 
 #[derive(Default, Deserialize)]
-struct UserInfo {
-    #[serde(default)]
-    username: String,
+struct UserInfo<'a> {
+    #[serde(default, borrow)]
+    username: Cow<'a, str>,
 }
 
 /// The parts of a pod's metadata that are read only on uncommon paths.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Identity {
+struct Identity<'a> {
     name: Option<String>,
     generate_name: Option<String>,
-    owner_references: Vec<Kind>,
+    #[serde(borrow)]
+    owner_references: Vec<Kind<'a>>,
+}
+
+fn read<'a, R: Deserialize<'a>>(text: &'a str) -> Result<R, Failure> {
+    let review: Review<R> = serde_json::from_str(text).map_err(not_a_review)?;
+    if review.api_version != API_VERSION {
+        return Err(Failure::Malformed(format!("the request's apiVersion must be {API_VERSION}")));
+    }
+    Ok(review.request)
+}
+
+fn not_a_review(error: impl Display) -> Failure {
+    Failure::Malformed(format!("the request is not an {KIND}: {error}"))
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn parse(body: &'a [u8]) -> Result<Self, String> {
-        let review: Review = serde_json::from_slice(body)
-            .map_err(|error| format!("the request is not an {KIND}: {error}"))?;
-        if review.api_version != API_VERSION {
-            return Err(format!("the request's apiVersion must be {API_VERSION}"));
+    pub(super) fn parse(body: &'a [u8]) -> Result<Self, Failure> {
+        let text = str::from_utf8(body).map_err(not_a_review)?;
+        if let Ok(request) = read(text) {
+            return Ok(Self { text, ..request });
         }
-        Ok(review.request)
+        let Request::<IgnoredAny> { uid, kind, operation, namespace, user_info, dry_run, .. } =
+            read(text)?;
+        Ok(Self { uid, kind, operation, namespace, user_info, dry_run, object: None, text })
     }
 
     /// The object's group and kind.
@@ -89,12 +114,20 @@ impl<'a> Request<'a> {
         &self.user_info.username
     }
 
+    pub(super) fn pod(&self) -> Result<Cow<'_, Pod>, Failure> {
+        match &self.object {
+            Some(pod) => Ok(Cow::Borrowed(pod)),
+            // Reading it by itself says what is wrong with it.
+            None => self.object().map(Cow::Owned),
+        }
+    }
+
     pub(super) fn object<T: Deserialize<'a>>(&self) -> Result<T, Failure> {
-        self.decode("object", self.object)
+        self.decode("object", read::<Objects>(self.text)?.object)
     }
 
     pub(super) fn old_object<T: Deserialize<'a>>(&self) -> Result<T, Failure> {
-        self.decode("oldObject", self.old_object)
+        self.decode("oldObject", read::<Objects>(self.text)?.old_object)
     }
 
     fn decode<T: Deserialize<'a>>(
@@ -134,10 +167,11 @@ impl<'a> Request<'a> {
         identity.name.or(identity.generate_name).unwrap_or_default()
     }
 
-    fn identity(&self) -> Identity {
+    fn identity(&self) -> Identity<'a> {
         #[derive(Deserialize)]
-        struct Object {
-            metadata: Identity,
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: Identity<'a>,
         }
         self.object::<Object>().map(|object| object.metadata).unwrap_or_default()
     }
@@ -146,7 +180,7 @@ impl<'a> Request<'a> {
     pub(super) fn respond(&self, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
         let (patch, status) = match &verdict.decision {
             Decision::Allow => (None, None),
-            Decision::Patch(patch) => (Some(ByteString(serde_json::to_vec(patch)?)), None),
+            Decision::Patch(patch) => (Some(BASE64_STANDARD.encode(encode(patch)?)), None),
             Decision::Refuse(message) | Decision::AnswerProbe(message) => {
                 (None, Some(Status { code: 403, message }))
             }
@@ -159,8 +193,14 @@ impl<'a> Request<'a> {
             patch,
             warnings: &verdict.warnings,
         };
-        serde_json::to_vec(&Answer { api_version: API_VERSION, kind: KIND, response })
+        encode(&Answer { api_version: API_VERSION, kind: KIND, response })
     }
+}
+
+/// JSON, in a buffer that a usual answer does not outgrow.
+fn encode(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, value).map(|()| json)
 }
 
 pub(super) struct Verdict {
@@ -210,7 +250,7 @@ struct Response<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<ByteString>,
+    patch: Option<String>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     warnings: &'a [String],
 }

@@ -22,13 +22,13 @@ pub(super) async fn judge(
     catalog: &Catalog,
     request: &Request<'_>,
 ) -> Result<Verdict, Failure> {
-    let (pod, name): (Pod, _) = (request.object()?, request.namespace()?);
+    let (pod, name) = (&*request.pod()?, request.namespace()?);
     let before: Option<Pod> =
         (request.operation == "UPDATE").then(|| request.old_object()).transpose()?;
-    let binding = request.binding(&pod);
+    let binding = request.binding(pod);
 
     // Few pods get this far, and none should be judged by labels that are a moment old.
-    let destination = access::destination(&pod, binding).filter(|_| before.is_none());
+    let destination = access::destination(pod, binding).filter(|_| before.is_none());
     let reads =
         async { tokio::try_join!(live::labels(shared, name), live::node(shared, destination)) };
     let (labels, node) = live::ask(reads).await?;
@@ -39,13 +39,13 @@ pub(super) async fn judge(
         Ok(Decision::Refuse(reason).into())
     };
     let change = before.as_ref().map_or(Change::Create(node.as_deref()), Change::Update);
-    if let Err(intrusion) = access::check(&pod, change, catalog.policies(), namespace, binding) {
+    if let Err(intrusion) = access::check(pod, change, catalog.policies(), namespace, binding) {
         return refuse(intrusion.to_string());
     }
     let action = catalog.policies().cluster.as_ref().and_then(|it| it.pinned_action(namespace));
     let bypass = node
         .filter(|_| binding == Binding::Pinned)
-        .and_then(|node| pinned::bypass(&pod, &node, request.user()));
+        .and_then(|node| pinned::bypass(pod, &node, request.user()));
     match (action, bypass) {
         (Some(PinnedAction::Deny), Some(bypass)) => refuse(bypass.to_string()),
         (Some(_), Some(bypass)) => {

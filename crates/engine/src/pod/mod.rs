@@ -4,6 +4,8 @@
 //! `Some` exactly when the raw object has it. The difference between two projections is therefore
 //! a valid patch for the raw object, and cannot disturb a field that Berth does not know.
 
+mod patch;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_api::names;
@@ -18,6 +20,7 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 
+use self::patch::{Diff, Draft};
 use crate::{
     node_terms::Term,
     selector::{Labels, Selector},
@@ -26,143 +29,140 @@ use crate::{
 /// The annotation by which a kubelet marks the copy of a static pod.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
-/// Declares projections, whose members are all optional and are named as in Kubernetes.
+/// Declares projections, whose members are all optional. Each is given with its name in Kubernetes.
 macro_rules! projections {
     ($(
         $(#[$doc:meta])*
-        struct $name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* }
+        struct $name:ident { $($(#[$attribute:meta])* $field:ident as $key:literal: $type:ty,)* }
     )*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-        #[serde(rename_all = "camelCase", expecting = "an object")]
+        #[serde(expecting = "an object")]
         pub struct $name {$(
-            #[doc = concat!("The object's ", stringify!($field), ", if it has that.")]
-            #[serde(skip_serializing_if = "Option::is_none")]
+            #[doc = concat!("The object's `", $key, "`, if it has that.")]
+            #[serde(rename = $key, skip_serializing_if = "Option::is_none")]
             $(#[$attribute])*
             pub $field: Option<$type>,
         )*}
+
+        impl Diff for $name {
+            fn diff(&self, after: &Self, patch: &mut Draft) -> serde_json::Result<()> {
+                $(patch.member($key, self.$field.as_ref(), after.$field.as_ref())?;)*
+                Ok(())
+            }
+        }
     )*};
 }
 
 projections! {
     /// A pod or a pod template.
     struct Pod {
-        metadata: Metadata,
-        spec: PodSpec,
+        metadata as "metadata": Metadata,
+        spec as "spec": PodSpec,
     }
 
     /// What decides which profiles a pod gets.
     struct Metadata {
         #[serde(default, deserialize_with = "labels")]
-        labels: Labels,
-        annotations: Annotations,
+        labels as "labels": Labels,
+        annotations as "annotations": Annotations,
     }
 
     /// The annotations that mean something to Berth.
     struct Annotations {
-        #[serde(rename = "berth.dev/profile")]
-        profile: String,
-        #[serde(rename = "com.openfaas.profile")]
-        openfaas_profile: String,
-        #[serde(rename = "berth.dev/applied")]
-        applied: String,
-        #[serde(rename = "berth.dev/probe")]
-        probe: Present,
-        #[serde(rename = "kubernetes.io/config.mirror")]
-        mirror: Present,
+        profile as "berth.dev/profile": String,
+        openfaas_profile as "com.openfaas.profile": String,
+        applied as "berth.dev/applied": String,
+        probe as "berth.dev/probe": Present,
+        mirror as "kubernetes.io/config.mirror": Present,
     }
 
     /// A pod's spec.
     struct PodSpec {
-        node_name: String,
-        os: PodOS,
-        host_network: bool,
-        #[serde(rename = "hostIPC")]
-        host_ipc: bool,
-        tolerations: Vec<Toleration>,
+        node_name as "nodeName": String,
+        os as "os": PodOS,
+        host_network as "hostNetwork": bool,
+        host_ipc as "hostIPC": bool,
+        tolerations as "tolerations": Vec<Toleration>,
         #[serde(default, deserialize_with = "labels")]
-        node_selector: Labels,
-        affinity: Box<Affinity>,
-        topology_spread_constraints: Vec<TopologySpreadConstraint>,
-        scheduler_name: String,
-        priority_class_name: String,
-        priority: i32,
-        preemption_policy: String,
-        runtime_class_name: String,
-        overhead: Present,
-        security_context: Box<PodSecurityContext>,
-        dns_policy: String,
-        dns_config: PodDNSConfig,
-        resources: Resources,
-        termination_grace_period_seconds: i64,
-        containers: Vec<Container>,
-        init_containers: Vec<InitContainer>,
+        node_selector as "nodeSelector": Labels,
+        affinity as "affinity": Box<Affinity>,
+        topology_spread_constraints as "topologySpreadConstraints": Vec<TopologySpreadConstraint>,
+        scheduler_name as "schedulerName": String,
+        priority_class_name as "priorityClassName": String,
+        priority as "priority": i32,
+        preemption_policy as "preemptionPolicy": String,
+        runtime_class_name as "runtimeClassName": String,
+        overhead as "overhead": Present,
+        security_context as "securityContext": Box<PodSecurityContext>,
+        dns_policy as "dnsPolicy": String,
+        dns_config as "dnsConfig": PodDNSConfig,
+        resources as "resources": Resources,
+        termination_grace_period_seconds as "terminationGracePeriodSeconds": i64,
+        containers as "containers": Vec<Container>,
+        init_containers as "initContainers": Vec<InitContainer>,
     }
 
     /// An init container. Only one that runs on as a sidecar may have hooks.
     struct InitContainer {
-        lifecycle: Lifecycle,
+        lifecycle as "lifecycle": Lifecycle,
     }
 
     /// A pod's affinity.
     struct Affinity {
-        node_affinity: NodeAffinity,
-        pod_affinity: PodAffinity,
-        pod_anti_affinity: PodAffinity,
+        node_affinity as "nodeAffinity": NodeAffinity,
+        pod_affinity as "podAffinity": PodAffinity,
+        pod_anti_affinity as "podAntiAffinity": PodAffinity,
     }
 
     /// The nodes that a pod needs and prefers.
     struct NodeAffinity {
-        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-        required: NodeSelector,
-        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-        preferred: Vec<PreferredSchedulingTerm>,
+        required as "requiredDuringSchedulingIgnoredDuringExecution": NodeSelector,
+        preferred as "preferredDuringSchedulingIgnoredDuringExecution": Vec<PreferredSchedulingTerm>,
     }
 
     /// Terms of which a node must match one.
     struct NodeSelector {
-        node_selector_terms: Vec<Term>,
+        node_selector_terms as "nodeSelectorTerms": Vec<Term>,
     }
 
     /// Affinity, or anti-affinity, to other pods.
     struct PodAffinity {
-        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-        required: Vec<PodAffinityTerm>,
-        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-        preferred: Vec<WeightedPodAffinityTerm>,
+        required as "requiredDuringSchedulingIgnoredDuringExecution": Vec<PodAffinityTerm>,
+        preferred as "preferredDuringSchedulingIgnoredDuringExecution": Vec<WeightedPodAffinityTerm>,
     }
 
     /// An app container.
     struct Container {
-        name: String,
-        env: Vec<EnvVar>,
-        env_from: Vec<Present>,
-        resources: Resources,
-        lifecycle: Lifecycle,
+        name as "name": String,
+        env as "env": Vec<EnvVar>,
+        env_from as "envFrom": Vec<Present>,
+        resources as "resources": Resources,
+        lifecycle as "lifecycle": Lifecycle,
     }
 
     /// An environment variable.
     struct EnvVar {
-        name: String,
-        value: String,
-        value_from: Present,
+        name as "name": String,
+        value as "value": String,
+        value_from as "valueFrom": Present,
     }
 
     /// Requests and limits, of a container or of a whole pod.
     struct Resources {
-        limits: BTreeMap<String, Quantity>,
-        requests: BTreeMap<String, Quantity>,
+        limits as "limits": BTreeMap<String, Quantity>,
+        requests as "requests": BTreeMap<String, Quantity>,
     }
 
     /// A container's hooks.
     struct Lifecycle {
-        pre_stop: Hook,
+        pre_stop as "preStop": Hook,
     }
 
     /// A hook, where it is of a kind whose length can be read.
     struct Hook {
-        sleep: SleepAction,
-        exec: ExecAction,
+        sleep as "sleep": SleepAction,
+        exec as "exec": ExecAction,
     }
 }
 
@@ -186,7 +186,7 @@ fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Labels>, 
 impl Pod {
     /// The minimal JSON patch that makes the same change to the raw object as from this to `after`.
     pub fn patch_to(&self, after: &Self) -> Result<Patch, serde_json::Error> {
-        Ok(json_patch::diff(&serde_json::to_value(self)?, &serde_json::to_value(after)?))
+        Draft::between(self, after)
     }
 
     /// The pod's labels.
