@@ -24,14 +24,16 @@ use crate::{
 
 const WITH_CONSTANT: &str = "constant";
 const WITH_POLICY: &str = "policy";
+const WITH_CONSTANT_POLICY: &str = "constant-policy";
 const WITH_NOTHING: &str = "plain";
 const NOT_SELECTED: &str = "unrelated";
 
 /// Each contender's name, its namespace, and the grace period that its pods must have.
-const CONTENDERS: [(&str, &str, u32); 5] = [
+const CONTENDERS: [(&str, &str, u32); 6] = [
     ("No admission", WITH_NOTHING, 30),
     ("Constant patch", WITH_CONSTANT, 610),
-    ("MutatingAdmissionPolicy", WITH_POLICY, 610),
+    ("Policy, constant patch", WITH_CONSTANT_POLICY, 610),
+    ("Policy, merging", WITH_POLICY, 610),
     ("Berth", WITH_BERTH, 610),
     ("Berth, not selected", NOT_SELECTED, 30),
 ];
@@ -50,12 +52,15 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
     let operator = Operator::start(
         &cluster,
         &berth,
-        &format!("--excluded-namespaces {WITH_CONSTANT},{WITH_POLICY},{WITH_NOTHING}"),
+        &format!(
+            "--excluded-namespaces {WITH_CONSTANT},{WITH_CONSTANT_POLICY},{WITH_POLICY},{WITH_NOTHING}"
+        ),
     )?;
     constant::apply_profile(&cluster)?;
     let constant = Constant::start(&cluster, &operator)?;
     register(&cluster, &constant)?;
-    add_policy(&cluster, &constant)?;
+    add_policy(&cluster, WITH_CONSTANT_POLICY, &constant_mutations(&constant)?)?;
+    add_policy(&cluster, WITH_POLICY, &merging_mutations())?;
 
     let measure = |index: usize| -> Result<f64> {
         let (_, namespace, grace) = CONTENDERS[index];
@@ -75,13 +80,14 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
         .try_for_each(|index| eventually("a warm-up", || measure(index)).map(drop))?;
     let rates = alternate(settings.rounds, measure)?;
 
-    let [none, constant, policy, berth, _] = &rates;
+    let [none, constant, constant_policy, policy, berth, _] = &rates;
     println!("\n{:<25}{:>14}   To no admission, with quartiles", "", "Pods a second");
     for ((name, ..), rates) in CONTENDERS.iter().zip(&rates) {
         println!("{name:<25}{:>14.0}   {}", quartiles(rates.clone())[1], ratio(rates, none));
     }
     println!("\nBerth to the constant patch: {}; target 0.95 or more", ratio(berth, constant));
-    println!("Berth to the policy: {}; target 1 or more", ratio(berth, policy));
+    println!("Berth to the policy that merges: {}; target 1 or more", ratio(berth, policy));
+    println!("Berth to the policy with a constant patch: {}", ratio(berth, constant_policy));
     println!("Pods that are not selected caused no call; their target is 0.95 of no admission");
     println!(
         "Berth's peak resident memory: {:.1} MB; target under 30",
@@ -107,8 +113,8 @@ fn register(cluster: &Cluster, constant: &Constant) -> Result<()> {
     cluster.apply(&configuration.to_string()).map(drop)
 }
 
-/// The policy is given the finished patch too, which is the least that it could cost.
-fn add_policy(cluster: &Cluster, constant: &Constant) -> Result<()> {
+/// The finished patch, which suits this one pod alone, and is the least that a policy could cost.
+fn constant_mutations(constant: &Constant) -> Result<Value> {
     let operations: Vec<Value> = serde_json::from_str(&constant.patch)?;
     let operations: Vec<_> = operations
         .iter()
@@ -116,17 +122,40 @@ fn add_policy(cluster: &Cluster, constant: &Constant) -> Result<()> {
             format!("JSONPatch{{op: {}, path: {}, value: {}}}", it["op"], it["path"], it["value"])
         })
         .collect();
+    let expression = format!("[{}]", operations.join(", "));
+    Ok(json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}]))
+}
+
+/// The same change for any function, less the stamp. An apply cannot add to `tolerations`.
+fn merging_mutations() -> Value {
+    let tolerate =
+        "object.spec.tolerations.exists(it, has(it.key) && it.key == 'dedicated') ? [] : [
+        JSONPatch{op: 'add', path: '/spec/tolerations/-', value:
+            Object.spec.tolerations{key: 'dedicated', value: 'functions', effect: 'NoSchedule'}}]";
+    let apply = "Object{spec: Object.spec{
+        nodeSelector: {'pool': 'functions'},
+        terminationGracePeriodSeconds: 10 + int(
+            object.spec.containers[0].env.filter(it, it.name == 'write_timeout')[0].value),
+        containers: [Object.spec.containers{name: object.spec.containers[0].name, env: [
+            Object.spec.containers.env{name: 'healthcheck_interval', value: '5s'}]}]}}";
+    json!([
+        {"patchType": "JSONPatch", "jsonPatch": {"expression": tolerate}},
+        {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": apply}},
+    ])
+}
+
+fn add_policy(cluster: &Cluster, namespace: &str, mutations: &Value) -> Result<()> {
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
     let policy = json!({
-        "matchConstraints": {"namespaceSelector": only(WITH_POLICY), "resourceRules": [rule]},
+        "matchConstraints": {"namespaceSelector": only(namespace), "resourceRules": [rule]},
         "reinvocationPolicy": "Never",
-        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": format!("[{}]", operations.join(", "))}}],
+        "mutations": mutations,
     });
     for (kind, spec) in [
         ("MutatingAdmissionPolicy", policy),
-        ("MutatingAdmissionPolicyBinding", json!({"policyName": WITH_POLICY})),
+        ("MutatingAdmissionPolicyBinding", json!({"policyName": namespace})),
     ] {
-        cluster.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": WITH_POLICY}, "spec": spec}).to_string())?;
+        cluster.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": namespace}, "spec": spec}).to_string())?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{large, quartiles};
@@ -79,6 +79,7 @@ pub(super) fn at_scale() -> Result<()> {
     const NODES: u32 = 1000;
     let (berth, fixtures) = (build::release("berth")?, build::release("berth-fixtures")?);
     let cluster = cluster("bench-memory", NODES)?;
+    cluster.share_api_port()?;
     let add = |node: u32, first: u32, count: u32| {
         create(
             &fixtures,
@@ -104,30 +105,40 @@ pub(super) fn at_scale() -> Result<()> {
     let again = |_| start().and_then(|(mut it, seconds)| it.process.kill().map(|()| seconds));
     let later = (0..5).map(again).collect::<Result<Vec<_>>>()?;
     eventually("the pool to be judged", || {
-        let _: () = ensure!(
-            cluster.get("placementpool batch")?["status"]["wouldEvict"].is_array(),
-            "it is not"
-        );
-        Ok(())
+        let status = cluster.get("placementpool batch")?["status"].take();
+        status["wouldEvict"].is_array().then_some(()).context("it is not")
     })?;
     sleep(Duration::from_secs(10));
     let listed = leader.process.peak_megabytes()?;
 
-    // A new API server has no history, so every watch of the old one has expired.
-    eprintln!("Making it list everything again");
-    cluster.kill_api_server()?;
-    cluster.start_api_server()?;
-    cluster.kubectl(&format!("delete pod -n {NAMESPACE} pod-0 --force"))?;
-    await_count(&cluster, NODES * 30 - 1)?;
-    sleep(Duration::from_secs(20));
-    let log = leader.process.log();
-    let expired =
-        log.lines().filter(|it| it.contains("watch expired") && it.contains("pods")).count();
-    let how = if log.contains("no longer leading") {
-        "on leading again".to_owned()
-    } else {
-        format!("for {expired} expired watches of pods")
+    // Deleting a pod shows when the leader's caches are current again.
+    let settle = |deleted: u32| {
+        cluster.kubectl(&format!("delete pod -n {NAMESPACE} pod-{deleted} --force"))?;
+        await_count(&cluster, NODES * 30 - deleted)?;
+        sleep(Duration::from_secs(20));
+        leader.process.peak_megabytes()
     };
+    let logged = |words: &[&str]| {
+        leader.process.log().lines().filter(|it| words.iter().all(|word| it.contains(word))).count()
+    };
+
+    // A new API server has no history, so every watch of the old one has expired.
+    eprintln!("Making its watches expire");
+    cluster.replace_api_server()?;
+    let relisted = settle(1)?;
+    let expired = logged(&["watch expired", r#""pods""#]);
+    ensure!(
+        expired > 0 && logged(&["no longer leading"]) == 0,
+        "the leader did not list again with its caches held; run this on an idle machine"
+    );
+
+    eprintln!("Taking its Lease away");
+    let stolen = r#"{"spec":{"holderIdentity":"other","leaseDurationSeconds":1}}"#;
+    cluster.kubectl(&format!("patch lease -n berth-system berth --type merge -p {stolen}"))?;
+    eventually("it to stop leading", || {
+        (logged(&["no longer leading"]) > 0).then_some(()).context("it has not")
+    })?;
+    let led_again = settle(2)?;
 
     println!("\n1,000 nodes and 30,000 pods");
     println!(
@@ -135,8 +146,8 @@ pub(super) fn at_scale() -> Result<()> {
         quartiles(later)[1]
     );
     println!(
-        "Peak resident memory: {listed:.0} MB, and {:.0} MB after listing again {how}; target under 100",
-        leader.process.peak_megabytes()?
+        "Peak resident memory: {listed:.0} MB; {relisted:.0} MB after {expired} watches of pods \
+         expired; {led_again:.0} MB after leading again; target under 100"
     );
     Ok(())
 }

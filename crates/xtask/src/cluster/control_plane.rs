@@ -7,7 +7,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{Authority, Cluster, sandbox::API_ADDRESS};
@@ -36,6 +36,8 @@ pub fn free_port() -> Result<u16> {
 fn flag(name: &str, path: &Path) -> String {
     format!("--{name}={}", path.display())
 }
+
+const SHARE_PORT: &str = "--permit-port-sharing";
 
 /// What the API server records: each request of the accounts in Berth's namespace.
 const AUDIT_POLICY: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, omitStages: [RequestReceived], userGroups: ['system:serviceaccounts:berth-system']}]}";
@@ -160,7 +162,7 @@ impl Cluster {
         let id = fs::read_to_string(self.id_file(Program::ApiServer))
             .context("the API server is not running")?;
         fs::remove_file(self.id_file(Program::ApiServer))?;
-        self.contained(Path::new("sh")).args(["-c", "kill -KILL $0", id.trim()]).text()?;
+        self.kill(&id)?;
         eventually("the API server to end", || {
             self.kubectl("get --raw /livez").err().context("it still answers")
         })
@@ -180,6 +182,30 @@ impl Cluster {
             self.kubectl("get --raw /readyz")
         })
         .map(drop)
+    }
+
+    /// Lets a later API server share this one's port, for [`Self::replace_api_server`].
+    pub fn share_api_port(&self) -> Result<()> {
+        self.kill_api_server()?;
+        self.start_api_server_with(&[SHARE_PORT])
+    }
+
+    /// Kills the API server once another is ready beside it, as an upgrade of a control plane does.
+    pub fn replace_api_server(&self) -> Result<()> {
+        let (old, log) = (self.id_file(Program::ApiServer), self.folder.join("kube-apiserver.log"));
+        let old = fs::read_to_string(old).context("the API server is not running")?;
+        fs::rename(&log, log.with_extension("old.log"))?;
+        self.launch(Program::ApiServer, &[SHARE_PORT])?;
+        eventually("the second API server", || {
+            ensure!(fs::read_to_string(&log)?.contains("Serving securely"), "it is not listening");
+            // The kernel gives each connection to either of the two.
+            (0..16).try_for_each(|_| self.kubectl("get --raw /readyz").map(drop))
+        })?;
+        self.kill(&old)
+    }
+
+    fn kill(&self, id: &str) -> Result<()> {
+        self.contained(Path::new("sh")).args(["-c", "kill -KILL $0", id.trim()]).text().map(drop)
     }
 
     /// The requests of the accounts in Berth's namespace, on a local cluster with kubelets.
