@@ -2,7 +2,7 @@
 
 use berth_api::{
     cluster::{Door, Schedulable},
-    pool::{CONTROL_PLANE_ROLES, Effect, RESERVED_TAINTS},
+    pool::{CONTROL_PLANE_ROLES, Effect},
 };
 
 use super::{Issue, Mark, Node, Owner, Report, draft::Draft};
@@ -49,13 +49,12 @@ impl Workers {
     /// Counts the nodes outside the control plane that no lasting taint sets aside, or is about to.
     pub fn among<'a>(nodes: impl IntoIterator<Item = &'a Node>, policies: &Policies) -> Self {
         let is_worker = |node: &&Node| {
-            let is_lasting = |taint: &Mark| is_role(taint) || !RESERVED_TAINTS.contains(&taint.key);
             let is_claimed = || {
                 let labels = node.own_labels(policies);
                 let mut pools = policies.pools.values().filter_map(|pool| pool.managed());
                 pools.any(|pool| pool.barriers().next().is_some() && pool.selector.matches(&labels))
             };
-            role(node).is_none() && !node.barriers().iter().any(is_lasting) && !is_claimed()
+            role(node).is_none() && node.barriers().iter().all(Mark::is_lifecycle) && !is_claimed()
         };
         let mut workers = Self::default();
         for node in nodes.into_iter().filter(is_worker) {

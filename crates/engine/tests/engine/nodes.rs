@@ -379,7 +379,9 @@ fn the_control_plane_closes_for_a_ready_worker_and_opens_only_for_none() {
         ),
         1
     );
+    assert_eq!(workers("{key: node.cilium.io/agent-not-ready, effect: NoSchedule}"), 1);
     assert_eq!(workers("{key: gpu, effect: NoSchedule}"), 0);
+    assert_eq!(workers("{key: node-role.kubernetes.io/master, effect: NoExecute}"), 0);
 }
 
 #[test]
