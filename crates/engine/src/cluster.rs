@@ -35,17 +35,15 @@ impl ClusterPolicy {
     pub fn new(metadata: &ObjectMeta, spec: &Value, owned: &[String]) -> Self {
         let read = spec::read("ClusterPlacement", spec, |spec, at| {
             let spec: ClusterPlacementSpec = decode(spec, at)?;
-            let pinned = spec.pinned_pods.and_then(|it| Some((it.action?, it.namespace_selector)));
-            let namespaces = pinned.as_ref().map(|(_, namespaces)| namespaces);
+            let namespaces = spec.pinned_pods.as_ref().map(|it| &it.namespace_selector);
             Field::check_all(|root| {
                 label_selector(
                     &root.get("spec").get("pinnedPods").get("namespaceSelector"),
                     namespaces,
                 );
             })?;
-            let pinned = pinned
-                .map(|(action, it)| spec::selector(&it).map(|it| (action, it)))
-                .transpose()?;
+            let namespaces = namespaces.map(spec::selector).transpose()?;
+            let pinned = spec.pinned_pods.and_then(|it| it.action).zip(namespaces);
             Ok((spec.control_plane.and_then(|it| it.schedulable), pinned))
         });
         let (schedulable, pinned_pods) = read.clone().unwrap_or_default();

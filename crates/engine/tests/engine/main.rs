@@ -13,6 +13,7 @@ mod properties;
 mod registration;
 mod selection;
 mod situations;
+mod specs;
 mod supervision;
 mod termination;
 

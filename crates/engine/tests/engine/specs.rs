@@ -1,0 +1,19 @@
+//! Reading resources that no API server has checked.
+
+use berth_engine::cluster::ClusterPolicy;
+use serde_json::{from_value, json};
+
+use crate::yaml;
+
+#[test]
+fn the_selector_for_pinned_pods_is_checked_with_or_without_an_action() {
+    let metadata = from_value(json!({"name": "cluster"})).unwrap();
+    let selector = "namespaceSelector: {matchExpressions: [{key: team, operator: In}]}";
+    for action in ["", ", action: Warn"] {
+        let spec = yaml(&format!("pinnedPods: {{{selector}{action}}}"));
+        assert_eq!(
+            ClusterPolicy::checked(&metadata, &spec).unwrap_err().to_string(),
+            "spec.pinnedPods.namespaceSelector.matchExpressions[0].values: must not be empty when operator is In"
+        );
+    }
+}
