@@ -16,6 +16,7 @@ use serde_json::Value;
 use crate::{
     field_path::{FieldPath, Problem},
     selector::Selector,
+    words::nearest,
 };
 
 /// The schema of each kind's spec.
@@ -80,10 +81,8 @@ fn prune(value: &mut Value, schema: &JSONSchemaProps, at: &FieldPath, problems: 
     match (value, &schema.properties, &schema.items) {
         (Value::Object(members), Some(known), _) => members.retain(|key, member| {
             let Some(schema) = known.get(key) else {
-                let distance = |other: &&String| strsim::damerau_levenshtein(key, other);
-                let nearest = known.keys().min_by_key(distance).filter(|it| distance(it) <= 3);
-                let message = match nearest {
-                    Some(nearest) => format!("unknown field; did you mean {nearest}?"),
+                let message = match nearest(key, known.keys().map(String::as_str)) {
+                    Some(meant) => format!("unknown field; did you mean {meant}?"),
                     None => "unknown field; remove it".to_owned(),
                 };
                 problems.push(Problem { path: at.key(key), message });
