@@ -51,8 +51,10 @@ impl Interruption {
         };
         // These times are in whole seconds, and from two clocks.
         match (code, after) {
-            (KILLED, Some(after)) if after + 1 >= grace => Some(Self::GraceRanOut(grace)),
-            (_, Some(after)) if after <= pre_stop + 1 => Some(Self::DidNotDrain),
+            (KILLED, Some(after)) if after.saturating_add(1) >= grace => {
+                Some(Self::GraceRanOut(grace))
+            }
+            (_, Some(after)) if after <= pre_stop.saturating_add(1) => Some(Self::DidNotDrain),
             (0, _) | (TERMINATED, Some(_)) => None,
             _ => Some(Self::Failed(code)),
         }

@@ -120,6 +120,8 @@ fn a_pod_that_drains_is_told_from_one_that_is_cut_off() {
     assert_eq!(ended(0, Some(5)), Some(Interruption::DidNotDrain));
     assert_eq!(ended(137, None), Some(Interruption::Failed(137)));
     assert_eq!(ended(143, Some(20)), None);
+    let endless = Exit { code: 0, after: Some(20), grace: i64::MAX, pre_stop: i64::MAX };
+    assert_eq!(Interruption::of(Some(endless), Activity::Unread), Some(Interruption::DidNotDrain));
     assert_eq!(Interruption::of(None, Activity::Busy(1)), Some(Interruption::Vanished));
     assert_eq!(Interruption::of(None, Activity::Unread), None);
 }
