@@ -7,13 +7,12 @@ use berth_api::{
     names::DEFAULT_SCHEDULER,
     scheduler::{ConfigMapKey, Preset, SchedulerPolicySpec},
 };
-use serde_json::Value;
-use sha2::{Digest, Sha256};
+use serde_json::{Value, json};
 
 use crate::{
     configuration::{Configuration, Release, Translation, translate},
     field_path::{FieldPath, Problem, decode},
-    spec::{self, Problems, check::Field},
+    spec::{self, Problems, check::Field, hash},
     words::list,
 };
 
@@ -116,8 +115,7 @@ impl SchedulerRules {
         parse: impl FnOnce(&str) -> Result<Value, String>,
     ) -> Edit {
         let text = self.config_map().and_then(|it| data?.get(&it.key));
-        let mut content = serde_json::json!([self.generation, self.written, text]);
-        content.sort_all_objects();
+        let hash = hash::unordered(json!([self.generation, self.written, text]));
         let outcome = match (self.inline(release), self.config_map()) {
             (Err(problems), _) => Err(Flaw::Invalid(problems)),
             (Ok(Some(translation)), _) => Ok(translation),
@@ -137,7 +135,7 @@ impl SchedulerRules {
                 }
             }
         };
-        Edit { hash: format!("{:.8x}", Sha256::digest(content.to_string())), outcome }
+        Edit { hash, outcome }
     }
 }
 

@@ -19,13 +19,12 @@ use berth_api::scheduler::{Fate, Preset};
 pub use model::{Extender, Tls};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 pub use version::{Format, InvalidRelease, Release};
 
 use self::model::Settings;
 use crate::{
     field_path::{FieldPath, Problem},
-    spec::Problems,
+    spec::{Problems, hash},
 };
 
 /// The kind of kube-scheduler's configuration file.
@@ -90,9 +89,7 @@ impl Configuration {
 
     /// Identifies its content, whatever the order of its keys.
     pub fn hash(&self) -> String {
-        let mut sorted = self.0.clone();
-        sorted.sort_all_objects();
-        format!("{:.8x}", Sha256::digest(sorted.to_string()))
+        hash::unordered(self.0.clone())
     }
 
     /// The extenders without which pods cannot be placed.

@@ -7,13 +7,12 @@ mod validate;
 use std::sync::Arc;
 
 use berth_api::profile::{FailurePolicy, PlacementProfileSpec, Precedence, Settings};
-use sha2::{Digest, Sha256};
 
 use crate::{
     load,
     node_terms::Term,
     selector::Selector,
-    spec::{Problems, check::Field, selector},
+    spec::{Problems, check::Field, hash, selector},
 };
 
 /// A valid PlacementProfile.
@@ -45,7 +44,7 @@ impl Profile {
             .flat_map(|nodes| nodes.required_during_scheduling_ignored_during_execution.iter());
         Ok(Self {
             name: name.to_owned(),
-            hash: hash(&settings),
+            hash: hash::of(&settings),
             namespaces: selector(&spec.namespace_selector)?,
             pods: spec.pod_selector.as_ref().map(selector).transpose()?,
             failure_policy: spec.failure_policy,
@@ -98,9 +97,4 @@ impl Profile {
     pub(crate) fn selects_nodes(&self) -> bool {
         !self.settings.node_selector.is_empty() || !self.required_terms.is_empty()
     }
-}
-
-fn hash(value: &impl serde::Serialize) -> String {
-    // These types have only string keys, so writing them as JSON cannot fail.
-    format!("{:.8x}", Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
 }

@@ -2,10 +2,11 @@
 
 use k8s_openapi::api::core::v1::PreferredSchedulingTerm;
 
-use super::{Profile, hash};
+use super::Profile;
 use crate::{
     node_terms::{self, Term},
     pool::Rules,
+    spec::hash,
 };
 
 impl Profile {
@@ -38,7 +39,7 @@ impl Profile {
                 &any,
             );
         }
-        profile.hash = hash(&(&profile.settings, &profile.required_terms));
+        profile.hash = hash::of(&(&profile.settings, &profile.required_terms));
         profile
     }
 }

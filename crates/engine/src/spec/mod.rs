@@ -1,6 +1,7 @@
 //! Reading a resource's spec from JSON that nothing has checked.
 
 pub(crate) mod check;
+pub(crate) mod hash;
 
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
