@@ -97,7 +97,7 @@ impl SchedulerRules {
                 .is_none()
                 .then_some(Translation { configuration, notes: Vec::new() }));
         };
-        let at = FieldPath::default().key("spec").key("config");
+        let at = FieldPath::of(&["spec", "config"]);
         let mut translation = translate(config, &self.name, release).map_err(|Problems(all)| {
             Problems(all.into_iter().map(|it| Problem { path: at.join(&it.path), ..it }).collect())
         })?;

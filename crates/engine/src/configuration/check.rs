@@ -7,7 +7,6 @@ use berth_api::{Duration, scheduler::Fate};
 use super::{
     Extender, Log, Reader, Release, args,
     model::{ALL, Profile, Settings},
-    path,
     plugins::{BuiltIn, Point, Removed},
 };
 use crate::{
@@ -36,19 +35,19 @@ impl Log {
 }
 
 pub(super) fn all(settings: &Settings, log: &mut Log) {
-    log.within(settings.parallelism, 1..=i64::MAX, &path(&["parallelism"]));
+    log.within(settings.parallelism, 1..=i64::MAX, &FieldPath::of(&["parallelism"]));
     log.within(
         settings.percentage_of_nodes_to_score,
         0..=100,
-        &path(&["percentageOfNodesToScore"]),
+        &FieldPath::of(&["percentageOfNodesToScore"]),
     );
     let first_pause = settings.pod_initial_backoff_seconds.unwrap_or(1);
-    log.within(Some(first_pause), 1..=i64::MAX, &path(&["podInitialBackoffSeconds"]));
+    log.within(Some(first_pause), 1..=i64::MAX, &FieldPath::of(&["podInitialBackoffSeconds"]));
     let longest_pause = settings.pod_max_backoff_seconds.or(Some(10));
-    log.within(longest_pause, first_pause..=i64::MAX, &path(&["podMaxBackoffSeconds"]));
+    log.within(longest_pause, first_pause..=i64::MAX, &FieldPath::of(&["podMaxBackoffSeconds"]));
 
     let connection = &settings.client_connection;
-    log.within(connection.burst, 0..=i64::MAX, &path(&["clientConnection", "burst"]));
+    log.within(connection.burst, 0..=i64::MAX, &FieldPath::of(&["clientConnection", "burst"]));
     // With another, a scheduler can become ready and yet never get its lease.
     for (key, types) in [
         ("contentType", &connection.content_type),
@@ -60,7 +59,7 @@ pub(super) fn all(settings: &Settings, log: &mut Log) {
         });
         log.require(
             holds,
-            &path(&["clientConnection", key]),
+            &FieldPath::of(&["clientConnection", key]),
             format_args!("must be {}", CONTENT_TYPES.join(" or ")),
         );
     }
@@ -68,19 +67,19 @@ pub(super) fn all(settings: &Settings, log: &mut Log) {
     let qps = connection.qps.as_ref().and_then(serde_json::Number::as_f64).unwrap_or_default();
     log.require(
         qps <= 0.0 || qps >= 1.0,
-        &path(&["clientConnection", "qps"]),
+        &FieldPath::of(&["clientConnection", "qps"]),
         "must be at least 1",
     );
 
     log.require(
         settings.profiles.len() <= 1 || log.reader == Reader::Scheduler,
-        &path(&["profiles"]),
+        &FieldPath::of(&["profiles"]),
         "must have at most one entry, since a policy is one scheduler; give each other profile a \
          SchedulerPolicy of its own",
     );
     let mut names = BTreeSet::new();
     for (index, it) in settings.profiles.iter().enumerate() {
-        let at = path(&["profiles"]).index(index);
+        let at = FieldPath::of(&["profiles"]).index(index);
         let is_named = it.scheduler_name.as_ref().is_some_and(|name| names.insert(name));
         let is_apart = is_named || settings.profiles.len() == 1 || log.reader == Reader::Berth;
         log.require(
@@ -91,10 +90,10 @@ pub(super) fn all(settings: &Settings, log: &mut Log) {
         profile(it, &at, log);
     }
     for (index, it) in settings.extenders.iter().enumerate() {
-        extender(it, &path(&["extenders"]).index(index), log);
+        extender(it, &FieldPath::of(&["extenders"]).index(index), log);
     }
     let binders = settings.extenders.iter().filter(|it| it.binds()).count();
-    log.require(binders <= 1, &path(&["extenders"]), "only one may have a bindVerb");
+    log.require(binders <= 1, &FieldPath::of(&["extenders"]), "only one may have a bindVerb");
 }
 
 fn profile(profile: &Profile, at: &FieldPath, log: &mut Log) {
@@ -221,21 +220,19 @@ pub(super) fn unprepared(
     profile: &Profile,
     release: Release,
 ) -> Vec<(BuiltIn, &'static Point, &'static Point)> {
-    let first = |&plugin: &BuiltIn| {
-        let mut broken = plugin
+    let broken = |&plugin: &BuiltIn| {
+        let mut steps: Vec<_> = plugin
             .dependencies()
             .iter()
-            .map(move |(step, earlier)| (plugin, step, earlier))
-            .collect::<Vec<_>>();
-        broken.retain(|(_, step, earlier)| {
-            profile.runs(plugin, step) && !profile.runs(plugin, earlier)
-        });
-        broken.dedup_by_key(|(.., earlier)| *earlier);
-        broken
+            .filter(|(step, earlier)| profile.runs(plugin, step) && !profile.runs(plugin, earlier))
+            .map(|(step, earlier)| (plugin, step, earlier))
+            .collect();
+        steps.dedup_by_key(|(.., earlier)| *earlier);
+        steps
     };
     // Before this release its feature gate is off, and it does nothing.
     let is_on = |it: &&BuiltIn| **it != BuiltIn::DynamicResources || release >= Release(34);
-    BuiltIn::ALL.iter().filter(is_on).flat_map(first).collect()
+    BuiltIn::ALL.iter().filter(is_on).flat_map(broken).collect()
 }
 
 fn extender(extender: &Extender, at: &FieldPath, log: &mut Log) {

@@ -9,7 +9,6 @@ use super::{
     Extender, Log,
     args::{Defaulting, OldScoring, Strategy},
     model::{ALL, Profile, Settings},
-    path,
     plugins::{BuiltIn, Point, USE_ADDED_AFFINITY, USE_POD_AFFINITY, USE_TAINTS},
     upgrade::strongest,
 };
@@ -132,14 +131,14 @@ pub(super) fn read(written: &Value, log: &mut Log) -> Option<Settings> {
         scores(rules, &mut profile, log);
     }
     let weight = policy.hard_pod_affinity_symmetric_weight;
-    log.within(Some(weight), 0..=100, &path(&["hardPodAffinitySymmetricWeight"]));
+    log.within(Some(weight), 0..=100, &FieldPath::of(&["hardPodAffinitySymmetricWeight"]));
     if (1..=100).contains(&weight) {
         profile.configure(BuiltIn::InterPodAffinity, "hardPodAffinityWeight", weight);
     }
     if policy.always_check_all_predicates {
         let message =
             "kube-scheduler stops at a node's first failure; berth explain shows them all";
-        log.dropped(&path(&["alwaysCheckAllPredicates"]), message);
+        log.dropped(&FieldPath::of(&["alwaysCheckAllPredicates"]), message);
     }
     let mut settings = Settings::with(profile);
     settings.extenders = policy.extenders;
@@ -205,7 +204,7 @@ impl Argument {
 }
 
 fn filters(rules: &[Rule], profile: &mut Profile, log: &mut Log) {
-    let (at, mut kept) = (path(&["predicates"]), ALWAYS_ON.to_vec());
+    let (at, mut kept) = (FieldPath::of(&["predicates"]), ALWAYS_ON.to_vec());
     for (index, rule) in rules.iter().enumerate() {
         match rule.today(PREDICATES, &at.index(index), log) {
             Some(Today::Plugins(plugins)) => kept.extend(plugins),
@@ -228,7 +227,7 @@ fn filters(rules: &[Rule], profile: &mut Profile, log: &mut Log) {
 }
 
 fn scores(rules: &[Rule], profile: &mut Profile, log: &mut Log) {
-    let (at, mut strategies) = (path(&["priorities"]), Vec::new());
+    let (at, mut strategies) = (FieldPath::of(&["priorities"]), Vec::new());
     let score = profile.at(Point::Score);
     score.disable(ALL);
     for (index, rule) in rules.iter().enumerate() {

@@ -127,7 +127,7 @@ pub fn check_file(written: &Value, release: Release) -> Result<Vec<Note>, Proble
     let (format, releases) = (log.format, log.format.releases());
     if release < releases.start {
         log.refuse(
-            &path(&["apiVersion"]),
+            &FieldPath::of(&["apiVersion"]),
             format_args!("{format} needs Kubernetes {} or later", releases.start),
         );
     }
@@ -154,7 +154,7 @@ fn read(
     let mut log =
         Log { release, format, reader, problems: Vec::new(), notes: Vec::new(), newer: Vec::new() };
     if let Some(removal) = format.removal() {
-        let at = path(&[if format == Format::Policy { "kind" } else { "apiVersion" }]);
+        let at = FieldPath::of(&[if format == Format::Policy { "kind" } else { "apiVersion" }]);
         match reader {
             Reader::Berth => log.changed(&at, format_args!("{removal}, so it is translated to v1")),
             Reader::Scheduler => log.require(
@@ -176,29 +176,25 @@ fn read(
 fn take_over(settings: &mut Settings, scheduler: &str, log: &mut Log) {
     if settings.client_connection.kubeconfig.take().is_some_and(|it| !it.is_empty()) {
         let message = "ignored: the scheduler keeps the credentials that it was started with";
-        log.changed(&path(&["clientConnection", "kubeconfig"]), message);
+        log.changed(&FieldPath::of(&["clientConnection", "kubeconfig"]), message);
     }
     if !std::mem::take(&mut settings.leader_election).is_plain() {
         let message = "ignored: every scheduler elects a leader, on the lease that Berth gives it";
-        log.changed(&path(&["leaderElection"]), message);
+        log.changed(&FieldPath::of(&["leaderElection"]), message);
     }
     if settings.delay_cache_until_active.take() == Some(true) {
         let message = "a standby would never be ready, so a new configuration could not be proved";
-        log.dropped(&path(&["delayCacheUntilActive"]), message);
+        log.dropped(&FieldPath::of(&["delayCacheUntilActive"]), message);
     }
     let named = settings.profiles.first().and_then(|it| it.scheduler_name.as_deref());
     if let Some(name) = named.filter(|name| *name != scheduler) {
         log.changed(
-            &path(&["profiles"]).index(0).key("schedulerName"),
+            &FieldPath::of(&["profiles"]).index(0).key("schedulerName"),
             format_args!(
                 "{name:?} is replaced by the policy's name, so pods must name {scheduler}"
             ),
         );
     }
-}
-
-fn path(keys: &[&str]) -> FieldPath {
-    keys.iter().fold(FieldPath::default(), |path, key| path.key(key))
 }
 
 /// What one translation has found so far. It goes on after a mistake, so that one run finds all.

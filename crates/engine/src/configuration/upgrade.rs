@@ -8,7 +8,6 @@ use super::{
     check::unprepared,
     legacy,
     model::{PluginSet, Profile, Settings},
-    path,
     plugins::{BuiltIn, Heir, Point, Removed},
 };
 use crate::field_path::FieldPath;
@@ -18,7 +17,10 @@ pub(super) fn read(written: &Value, format: Format, log: &mut Log) -> Option<Set
     members.retain(|_, member| !member.is_null());
     for key in ["healthzBindAddress", "metricsBindAddress"] {
         if members.shift_remove(key).is_some() {
-            log.dropped(&path(&[key]), "health and metrics are served only on the secure port");
+            log.dropped(
+                &FieldPath::of(&[key]),
+                "health and metrics are served only on the secure port",
+            );
         }
     }
     let alpha = (format < Format::V1Beta1).then(|| Alpha::take(&mut members, format, log));
@@ -30,12 +32,12 @@ pub(super) fn read(written: &Value, format: Format, log: &mut Log) -> Option<Set
         settings.profiles.iter_mut().for_each(|profile| alpha.apply(profile));
     }
     for (index, profile) in settings.profiles.iter_mut().enumerate() {
-        upgrade(profile, format, &path(&["profiles"]).index(index), log);
+        upgrade(profile, format, &FieldPath::of(&["profiles"]).index(index), log);
     }
     if format < Format::V1Beta3 {
         let message = "unless a weight is given, TaintToleration now has 3, and NodeAffinity and \
                        InterPodAffinity 2, where each had 1";
-        log.changed(&path(&["apiVersion"]), message);
+        log.changed(&FieldPath::of(&["apiVersion"]), message);
     }
     Some(settings)
 }
@@ -71,13 +73,16 @@ impl Alpha {
             legacy::modernise_extenders(extenders);
         }
         if members.shift_remove("failureDomains").is_some() {
-            log.dropped(&path(&["failureDomains"]), "each affinity term now names its topologyKey");
+            log.dropped(
+                &FieldPath::of(&["failureDomains"]),
+                "each affinity term now names its topologyKey",
+            );
         }
         let source = members.shift_remove("algorithmSource").unwrap_or_default();
         if !source["policy"].is_null() {
             let message =
                 "the Policy that this refers to is not read; give Berth that Policy itself";
-            log.dropped(&path(&["algorithmSource", "policy"]), message);
+            log.dropped(&FieldPath::of(&["algorithmSource", "policy"]), message);
         }
         Self {
             hard_affinity_weight: members.shift_remove("hardPodAffinitySymmetricWeight"),

@@ -4,7 +4,7 @@ use std::{fmt, ops::Range, str::FromStr};
 
 use serde_json::Value;
 
-use super::{KIND, path};
+use super::KIND;
 use crate::field_path::{FieldPath, Problem};
 
 const GROUP: &str = "kubescheduler.config.k8s.io";
@@ -82,7 +82,10 @@ impl Format {
             kind if kind == "Policy" => return Ok(Self::Policy),
             kind if kind == KIND || kind.is_null() => {}
             other => {
-                return problem(path(&["kind"]), format!("must be {KIND} or Policy, not {other}"));
+                return problem(
+                    FieldPath::of(&["kind"]),
+                    format!("must be {KIND} or Policy, not {other}"),
+                );
             }
         }
         match &written["apiVersion"] {
@@ -91,7 +94,7 @@ impl Format {
             version => match Self::VERSIONS.into_iter().find(|it| *version == it.api_version()) {
                 Some(format) => Ok(format),
                 None => problem(
-                    path(&["apiVersion"]),
+                    FieldPath::of(&["apiVersion"]),
                     format!("must be {GROUP}/v1, or an older version of that, not {version}"),
                 ),
             },

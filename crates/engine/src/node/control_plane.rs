@@ -31,9 +31,7 @@ pub(crate) fn is_role(mark: &Mark) -> bool {
 
 /// The role that marks a control-plane node, the current name first.
 pub(super) fn role(node: &Node) -> Option<&'static str> {
-    CONTROL_PLANE_ROLES
-        .into_iter()
-        .find(|role| node.labels.as_ref().is_some_and(|it| it.contains_key(*role)))
+    CONTROL_PLANE_ROLES.into_iter().find(|role| node.labels().contains_key(*role))
 }
 
 /// The nodes that take ordinary pods.

@@ -193,12 +193,9 @@ pub fn decide<'a>(node: &Node, policies: &'a Policies, situation: Situation) -> 
             ),
             (None, observed) => {
                 let marks = observed.into_iter().flat_map(|rules| &rules.marks);
-                report.issues.extend(
-                    marks
-                        .filter(|&it| node.occupant(it).as_ref() != Some(it))
-                        .cloned()
-                        .map(Issue::Missing),
-                );
+                report
+                    .issues
+                    .extend(marks.filter(|&it| !node.has(it)).cloned().map(Issue::Missing));
             }
         }
     }
@@ -314,7 +311,7 @@ impl<'a> Claimant<'a, '_> {
     /// The pods that adding a mark would evict without consent, or `None` while that is not known.
     fn evicted_by(&self, mark: &Mark) -> Option<Vec<String>> {
         // A taint that only passes from one pool to another evicts no one anew.
-        let is_new = self.original.occupant(mark).as_ref() != Some(mark);
+        let is_new = !self.original.has(mark);
         let needs_consent = mark.evicts() && is_new && !self.rules.may_evict;
         match self.situation {
             Situation::Existing { residents, .. } if needs_consent => Some(

@@ -25,7 +25,7 @@ impl<'a> Draft<'a> {
         let mut record = record::read(annotation, &owners);
         // What someone else has since undone is no longer Berth's to undo.
         for changes in record.values_mut() {
-            changes.added.retain(|mark| node.occupant(mark).as_ref() == Some(mark));
+            changes.added.retain(|mark| node.has(mark));
             changes
                 .removed
                 .retain(|mark| node.occupant(mark).is_none_or(|it| changes.added.contains(&it)));
@@ -38,7 +38,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn own_labels(&self) -> Labels {
-        let mut labels = self.node.labels.clone().unwrap_or_default();
+        let mut labels = self.node.labels().clone();
         for mark in self
             .record
             .values()
