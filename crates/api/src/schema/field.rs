@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{NAME, label_key, limits};
 
-/// A place in a schema. One that does not exist is a mistake in this file, which the tests catch.
+/// A place in a schema. One that does not exist is a mistake in the rules, which the tests catch.
 pub(super) struct Field<'a>(pub(super) Option<&'a mut Value>);
 
 impl<'a> Field<'a> {

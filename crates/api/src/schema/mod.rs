@@ -18,11 +18,11 @@ pub(crate) use self::{
 use schemars::{Schema, json_schema, transform::transform_subschemas};
 use serde_json::Value;
 
-/// Bounds on a profile. The API server accepts CEL rules only over bounded input.
+/// Bounds on Berth's resources. The API server accepts CEL rules only over bounded input.
 pub mod limits {
     /// The most entries in any list or map.
     pub const ENTRIES: usize = 64;
-    /// The most terms in any one kind of affinity.
+    /// The most terms in any one kind of affinity, and the most pools, taints or spread constraints.
     pub const TERMS: usize = 16;
     /// The longest duration, in seconds: one week.
     pub const SECONDS: u64 = 7 * 24 * 3600;
@@ -54,7 +54,7 @@ pub(crate) fn duration() -> Schema {
 }
 
 /// Joins the lines of doc comments, since `kubectl explain` wraps descriptions itself.
-pub(crate) fn unwrap_descriptions(schema: &mut Schema) {
+fn unwrap_descriptions(schema: &mut Schema) {
     if let Some(Value::String(description)) = schema.get_mut("description") {
         let paragraphs: Vec<_> =
             description.split("\n\n").map(|it| it.replace('\n', " ")).collect();
