@@ -60,14 +60,30 @@ impl Connection {
 /// The API server's version, such as `v1.34.3`, or the older one that it is set to behave as.
 pub async fn version(client: &Client) -> Result<String, ApiError> {
     let info = client.apiserver_version().await.to("read the API server's version")?;
+    Ok(emulated(&info.minor, info.emulation_minor.as_deref()).unwrap_or(info.git_version))
+}
+
+fn emulated(minor: &str, emulation_minor: Option<&str>) -> Option<String> {
     // Providers put a `+` after the minor version.
-    let emulated = info.emulation_minor.filter(|it| {
-        !it.is_empty() && it.trim_end_matches('+') != info.minor.trim_end_matches('+')
-    });
-    Ok(emulated.map_or(info.git_version, |minor| format!("v1.{minor}.0")))
+    let emulated = emulation_minor?.trim_end_matches('+');
+    (!emulated.is_empty() && emulated != minor.trim_end_matches('+'))
+        .then(|| format!("v1.{emulated}.0"))
 }
 
 /// The same, as a release. `None` if it cannot be read.
 pub async fn release(client: &Client) -> Option<Release> {
     version(client).await.ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::emulated;
+
+    #[test]
+    fn a_providers_plus_is_no_part_of_an_emulated_version() {
+        assert_eq!(emulated("34+", Some("33+")).as_deref(), Some("v1.33.0"));
+        for same in [None, Some(""), Some("34"), Some("34+")] {
+            assert_eq!(emulated("34+", same), None);
+        }
+    }
 }

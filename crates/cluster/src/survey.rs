@@ -110,7 +110,7 @@ pub async fn read(
                     sink.progress(
                         kind,
                         read,
-                        metadata.remaining_item_count.map(|more| read + more),
+                        metadata.remaining_item_count.map(|more| more.saturating_add(read)),
                     );
                 }
                 Message::Done(coverage) => {
