@@ -50,6 +50,11 @@ impl ApiError {
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)
     }
+
+    /// Whether the object has changed or gone since it was read. A watch will show which.
+    pub fn is_outdated(&self) -> bool {
+        self.is_conflict() || self.is_not_found()
+    }
 }
 
 /// Says what a request was for, should it have failed.

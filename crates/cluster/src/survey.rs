@@ -10,6 +10,9 @@ use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 
 use crate::{ApiError, Attempt};
 
+/// The field selector for pods that have not finished.
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
 const PAGE: u32 = 1000;
 
 /// Longer than the API server allows itself for one page.
@@ -30,7 +33,7 @@ impl Query {
     /// All that placement depends on, of a kind, in one namespace or in all.
     pub fn new(kind: Kind, namespace: Option<&str>) -> Self {
         let fields = match kind {
-            Kind::Pod => Some("status.phase!=Succeeded,status.phase!=Failed".to_owned()),
+            Kind::Pod => Some(UNFINISHED.to_owned()),
             Kind::Event => Some("reason=FailedCreate".to_owned()),
             _ => None,
         };

@@ -58,7 +58,7 @@ where
     let written = shared.metrics.wrote(Write::Status, patch.await.map(drop));
     match written.to(format_args!("write the status of {kind} {name}")) {
         Ok(()) => {}
-        Err(error) if error.is_conflict() || error.is_not_found() => return false,
+        Err(error) if error.is_outdated() => return false,
         Err(error) => {
             warn!("{error}; retrying");
             return true;

@@ -234,7 +234,7 @@ impl Follower {
                 self.writer.announce(regarding, Severity::Normal, reason, made.to_string());
             }
             // The next round decides again, from the Deployment as it now is.
-            Err(error) if error.is_conflict() || error.is_not_found() => {}
+            Err(error) if error.is_outdated() => {}
             Err(error) => {
                 warn!("{error}");
                 scaled.scaler.refused(now, error.detail().to_owned());

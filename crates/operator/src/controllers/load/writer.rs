@@ -96,7 +96,7 @@ impl Writer {
                 .wrote(Write::Cost, written)
                 .to(format_args!("set the deletion cost of pod {key}"))
             {
-                Err(error) if !error.is_conflict() && !error.is_not_found() => {
+                Err(error) if !error.is_outdated() => {
                     warn!("{error}; retrying");
                     Some(Done::MarkRefused(uid, error))
                 }

@@ -49,7 +49,7 @@ impl Reporter<'_> {
                 api.patch(&pool.name, &write::patch_params(), &patch).await,
             );
             match written.to(format_args!("change the finalizer of PlacementPool {}", pool.name)) {
-                Err(error) if !error.is_conflict() && !error.is_not_found() => {
+                Err(error) if !error.is_outdated() => {
                     warn!("{error}; retrying");
                     refused = Some(error.to_string());
                 }

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use berth_cluster::survey::UNFINISHED;
 use berth_engine::{node::Resident, pod::MIRROR_ANNOTATION};
 use k8s_openapi::api::core::v1::{self as core, Toleration};
 use kube::{Api, Client, Resource, api::ObjectMeta};
@@ -45,8 +46,7 @@ struct PodSpec {
 impl Residents {
     pub(super) fn watch(client: &Client) -> Self {
         let mut tasks = JoinSet::new();
-        let running =
-            Some("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed".to_owned());
+        let running = Some(format!("spec.nodeName!=,{UNFINISHED}"));
         let mut shapes = Shapes::default();
         let tolerations = |set: StoredDaemonSet| set.spec.template.tolerations().into();
         Self {

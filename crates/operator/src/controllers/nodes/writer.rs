@@ -137,7 +137,7 @@ impl Writer {
                     }
                 }
                 // The next round starts from the other writer's version.
-                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                Err(error) if error.is_outdated() => {}
                 Err(error) => {
                     warn!("{error}; retrying");
                     let earlier = history.refusal.take().filter(|it| it.of == delta);

@@ -63,9 +63,7 @@ impl Repairer {
         for (repair, result) in results {
             let earlier = self.0.remove(&repair.pod.uid);
             // A pod that has changed or gone is looked at again when the cache shows that.
-            if let Some(error) =
-                result.err().filter(|error| !error.is_conflict() && !error.is_not_found())
-            {
+            if let Some(error) = result.err().filter(|error| !error.is_outdated()) {
                 warn!("{error}; retrying");
                 let mut backoff =
                     earlier.map_or(Backoff::up_to(Duration::from_mins(5)), |it| it.backoff);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_cluster::survey::UNFINISHED;
 use berth_engine::{
     merge::Binding,
     pod::{Pod, PodSpec},
@@ -62,7 +63,7 @@ impl Workloads {
         let mut tasks = JoinSet::new();
         let client = &shared.client;
         let allowed = shared.config.allowed_namespaces();
-        let unfinished = format!("{allowed},status.phase!=Succeeded,status.phase!=Failed");
+        let unfinished = format!("{allowed},{UNFINISHED}");
 
         let mut shapes = Shapes::default();
         let pod = move |pod: StoredPod| pod.into_live(&mut shapes);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use berth_api::names::{SCHEDULER_LABEL, SCHEDULER_PREFIX};
+use berth_cluster::survey::UNFINISHED;
 use berth_engine::{scheduler_policy::ConfigMapData, status::scheduler::Pods};
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -53,7 +54,7 @@ impl Hosts {
         let (mut tasks, client, namespace) =
             (JoinSet::new(), &shared.client, &shared.config.namespace);
         let data = |map: ConfigMap| Arc::new(map.data.unwrap_or_default());
-        let unfinished = Some("status.phase!=Succeeded,status.phase!=Failed".to_owned());
+        let unfinished = Some(UNFINISHED.to_owned());
         Self {
             namespace: namespace.clone(),
             config_maps: Cache::watch(
