@@ -1,6 +1,6 @@
 //! Growing pauses between attempts.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A pause that doubles with each use, up to a limit.
 #[derive(Clone, Debug)]
@@ -27,5 +27,20 @@ impl Backoff {
 
     pub(crate) fn reset(&mut self) {
         self.next = self.first;
+    }
+}
+
+/// When to repeat a write to one object, which the API server has refused.
+#[derive(Debug)]
+pub(crate) struct Retry {
+    pub(crate) at: Instant,
+    backoff: Backoff,
+}
+
+impl Retry {
+    /// The next attempt, given the last if that was refused too.
+    pub(crate) fn after(last: Option<Self>) -> Self {
+        let mut backoff = last.map_or(Backoff::up_to(Duration::from_mins(5)), |it| it.backoff);
+        Self { at: Instant::now() + backoff.next_pause(), backoff }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use berth_cluster::{
@@ -13,7 +13,7 @@ use berth_engine::node::{Issue, Mark, Node};
 use futures::{StreamExt, stream};
 use tracing::{info, warn};
 
-use crate::{backoff::Backoff, cache::Entries, metrics::Write, repeats::Repeats, run::Shared};
+use crate::{backoff::Retry, cache::Entries, metrics::Write, repeats::Repeats, run::Shared};
 
 /// The most nodes written in one round, so that an edit or a pause is soon heeded.
 const PER_ROUND: usize = 500;
@@ -63,8 +63,7 @@ struct History {
 struct Refusal {
     of: Delta,
     message: String,
-    backoff: Backoff,
-    retry_at: Instant,
+    retry: Retry,
 }
 
 /// Why a node is being left alone, and until when.
@@ -94,7 +93,7 @@ impl Writer {
         if let Some(refusal) = history.refusal.as_ref().filter(|it| Some(&it.of) == delta) {
             return Some(Hold {
                 issue: Issue::Refused(refusal.message.clone()),
-                until: refusal.retry_at,
+                until: refusal.retry.at,
             });
         }
         let steps = delta.map(steps).unwrap_or_default();
@@ -141,14 +140,10 @@ impl Writer {
                 Err(error) => {
                     warn!("{error}; retrying");
                     let earlier = history.refusal.take().filter(|it| it.of == delta);
-                    let mut backoff =
-                        earlier.map_or(Backoff::up_to(Duration::from_mins(5)), |it| it.backoff);
-                    let retry_at = Instant::now() + backoff.next_pause();
                     history.refusal = Some(Refusal {
                         of: delta,
                         message: error.detail().to_owned(),
-                        backoff,
-                        retry_at,
+                        retry: Retry::after(earlier.map(|it| it.retry)),
                     });
                 }
             }

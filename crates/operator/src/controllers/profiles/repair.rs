@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use berth_cluster::{ApiError, Attempt, write};
@@ -17,7 +17,7 @@ use super::{
     workloads::{StoredPod, Waiting},
 };
 use crate::{
-    backoff::Backoff,
+    backoff::Retry,
     events::{self, Notice, Severity},
     metrics::Write,
     run::Shared,
@@ -40,8 +40,7 @@ pub(super) struct Repairer(HashMap<String, Failure>);
 
 struct Failure {
     message: String,
-    backoff: Backoff,
-    retry_at: Instant,
+    retry: Retry,
 }
 
 impl Repairer {
@@ -51,7 +50,7 @@ impl Repairer {
         self.0.retain(|uid, _| wanted.contains(uid));
 
         let is_due =
-            |it: &&Repair| self.0.get(&it.pod.uid).is_none_or(|it| it.retry_at <= Instant::now());
+            |it: &&Repair| self.0.get(&it.pod.uid).is_none_or(|it| it.retry.at <= Instant::now());
         let attempts: Vec<_> = survey
             .repairs
             .iter()
@@ -65,14 +64,12 @@ impl Repairer {
             // A pod that has changed or gone is looked at again when the cache shows that.
             if let Some(error) = result.err().filter(|error| !error.is_outdated()) {
                 warn!("{error}; retrying");
-                let mut backoff =
-                    earlier.map_or(Backoff::up_to(Duration::from_mins(5)), |it| it.backoff);
                 let reason = error.detail().replace(&format!(" \"{}\"", repair.name), "");
                 let message = format!(
                     "its tolerations cannot be added in place, so recreate the pod: {reason}"
                 );
-                let retry_at = Instant::now() + backoff.next_pause();
-                self.0.insert(repair.pod.uid.clone(), Failure { message, backoff, retry_at });
+                let retry = Retry::after(earlier.map(|it| it.retry));
+                self.0.insert(repair.pod.uid.clone(), Failure { message, retry });
             }
         }
 
@@ -91,7 +88,7 @@ impl Repairer {
 
     /// When the next failed repair is due again.
     pub(super) fn next_retry(&self) -> Option<Instant> {
-        self.0.values().map(|failure| failure.retry_at).min()
+        self.0.values().map(|failure| failure.retry.at).min()
     }
 }
 
