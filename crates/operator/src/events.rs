@@ -37,6 +37,14 @@ impl Notice {
     }
 }
 
+/// What an event is about, for the object whose key is `namespace/name`.
+pub(crate) fn reference(api_version: &str, kind: &str, key: &str, uid: &str) -> ObjectReference {
+    let (namespace, name) = key.split_once('/').unwrap_or(("", key));
+    let [api_version, kind, namespace, name, uid] =
+        [api_version, kind, namespace, name, uid].map(|it| Some(it.to_owned()));
+    ObjectReference { api_version, kind, name, namespace, uid, ..ObjectReference::default() }
+}
+
 /// Records an event. A failure is only logged, since status holds the same facts.
 pub(crate) async fn publish(shared: &Shared, regarding: &ObjectReference, notice: Notice) {
     let cut = |text: &str, bytes| text[..text.floor_char_boundary(bytes)].to_owned();

@@ -32,11 +32,11 @@ use self::{
     reader::{Reader, Sample},
     roster::{Charter, Followed, Roster},
     tally::Totals,
-    writer::{Done, Scaling, Writer, reference},
+    writer::{Done, Scaling, Writer},
 };
 use crate::{
     cache::{Entries, changed, publish},
-    events::Severity,
+    events::{Severity, reference},
     run::Shared,
 };
 

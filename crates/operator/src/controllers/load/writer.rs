@@ -52,13 +52,6 @@ pub(super) struct Writer {
     tasks: JoinSet<Option<Done>>,
 }
 
-pub(super) fn reference(api_version: &str, kind: &str, key: &str, uid: &str) -> ObjectReference {
-    let (namespace, name) = split(key);
-    let [api_version, kind, namespace, name, uid] =
-        [api_version, kind, namespace, name, uid].map(|it| Some(it.to_owned()));
-    ObjectReference { api_version, kind, name, namespace, uid, ..ObjectReference::default() }
-}
-
 impl Writer {
     pub(super) fn new(shared: &Shared) -> Self {
         Self {

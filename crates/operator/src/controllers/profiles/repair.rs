@@ -105,7 +105,7 @@ async fn apply<'a>(shared: &Shared, repair: &'a Repair) -> (&'a Repair, Result<(
     if result.is_ok() {
         let profiles = repair.profiles.join(", ");
         info!(namespace, pod = name, profiles, "added tolerations to a Pending pod");
-        let regarding = pod.reference(namespace, name);
+        let regarding = events::reference("v1", "Pod", &format!("{namespace}/{name}"), &pod.uid);
         let note = format!(
             "Added the tolerations of PlacementProfile {profiles} while the pod was Pending"
         );

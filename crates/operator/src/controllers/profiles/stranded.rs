@@ -29,8 +29,8 @@ impl Told {
     pub(super) async fn tell(&mut self, shared: &Shared, all: &[Stranded]) -> bool {
         let current: HashSet<_> = all.iter().map(|it| &it.pod.uid).collect();
         self.0.retain(|uid| current.contains(uid));
-        let mut new = all.iter().filter(|it| self.0.insert(it.pod.uid.clone()));
-        let new: Vec<_> = new.by_ref().take(PER_ROUND).collect();
+        let new: Vec<_> =
+            all.iter().filter(|it| self.0.insert(it.pod.uid.clone())).take(PER_ROUND).collect();
         for Stranded { pod, profile, why } in &new {
             let notice =
                 Notice::new(Severity::Warning, why.reason(), format!("Profile {profile}: {why}"));

@@ -21,7 +21,7 @@ use super::{
     stranded::Stranded,
     workloads::{LivePod, Workloads},
 };
-use crate::{cache::Entries, policy::Policy};
+use crate::{cache::Entries, events::reference, policy::Policy};
 
 /// A copy of the caches, so that the survey can take its time without holding their locks.
 pub(super) struct Snapshot {
@@ -77,7 +77,7 @@ impl Snapshot {
                     let why =
                         self.unscheduled.get(profile).filter(|it| it.concerns(&pod.shape))?.clone();
                     Some(Stranded {
-                        pod: waiting.reference(namespace, name),
+                        pod: reference("v1", "Pod", key, &waiting.uid),
                         profile: profile.clone(),
                         why,
                     })

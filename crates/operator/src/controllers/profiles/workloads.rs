@@ -45,19 +45,6 @@ pub(super) struct Waiting {
     pub(super) version: String,
 }
 
-impl Waiting {
-    pub(super) fn reference(&self, namespace: &str, name: &str) -> core::ObjectReference {
-        core::ObjectReference {
-            api_version: Some("v1".to_owned()),
-            kind: Some("Pod".to_owned()),
-            namespace: Some(namespace.to_owned()),
-            name: Some(name.to_owned()),
-            uid: Some(self.uid.clone()),
-            ..core::ObjectReference::default()
-        }
-    }
-}
-
 impl Workloads {
     pub(super) fn watch(shared: &Shared) -> Self {
         let mut tasks = JoinSet::new();
