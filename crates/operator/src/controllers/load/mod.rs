@@ -4,8 +4,10 @@
 //! they have brought, lets the engine decide, and starts the writes that follow.
 
 mod objects;
+mod pods;
 mod reader;
 mod roster;
+mod scalable;
 mod tally;
 mod writer;
 
@@ -28,9 +30,10 @@ use tokio::{
 use tracing::warn;
 
 use self::{
-    objects::{Objects, Scalable},
+    objects::Objects,
     reader::{Reader, Sample},
     roster::{Charter, Followed, Roster},
+    scalable::Scalable,
     tally::Totals,
     writer::{Done, Scaling, Writer},
 };

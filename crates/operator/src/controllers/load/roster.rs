@@ -17,8 +17,10 @@ use berth_engine::{
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
-    objects::{LoadDeployment, LoadPod, Objects},
+    objects::Objects,
+    pods::LoadPod,
     reader::{Reader, Sample},
+    scalable::LoadDeployment,
 };
 use crate::cache::Entries;
 

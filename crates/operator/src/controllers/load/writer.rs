@@ -15,8 +15,8 @@ use tokio::{sync::Semaphore, task::JoinSet};
 use tracing::{info, warn};
 
 use super::{
-    objects::LoadDeployment,
     roster::{Followed, split},
+    scalable::LoadDeployment,
 };
 use crate::{
     events::{self, Notice, Severity},
