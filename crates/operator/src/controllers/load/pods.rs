@@ -160,7 +160,8 @@ impl StoredPod {
 
 /// A kubelet writes a pod's address, and must not be able to point Berth at a cloud's metadata.
 fn could_be_a_pod(ip: &IpAddr) -> bool {
-    let is_the_hosts = match ip.to_canonical() {
+    let ip = ip.to_canonical();
+    let is_the_hosts = match ip {
         IpAddr::V4(ip) => ip.is_link_local(),
         IpAddr::V6(ip) => ip.is_unicast_link_local() || ip.segments()[..2] == [0xfd00, 0xec2],
     };
@@ -181,6 +182,8 @@ mod tests {
             ("fe80::1", false),
             ("fd00:ec2::1", false),
             ("0.0.0.0", false),
+            ("::ffff:0.0.0.0", false),
+            ("::ffff:224.0.0.1", false),
         ] {
             assert_eq!(could_be_a_pod(&address.parse().unwrap()), is_read, "{address}");
         }
