@@ -22,10 +22,28 @@ use kube::{
 };
 use serde_json::json;
 use tokio::time::timeout;
+use tracing::warn;
 
 use super::Settings;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What the API server last said of the policy.
+pub(super) enum Wish {
+    Unknown,
+    Absent,
+    Present(Policy),
+}
+
+impl Wish {
+    /// The policy's edit, if that could be read.
+    pub(super) fn edit(&self) -> Option<&Edit> {
+        match self {
+            Self::Present(policy) => policy.edit.as_ref().ok(),
+            Self::Unknown | Self::Absent => None,
+        }
+    }
+}
 
 /// A policy as it stands.
 pub(super) struct Policy {
@@ -48,16 +66,36 @@ pub(super) struct Link {
     client: Option<Client>,
     settings: Settings,
     release: Release,
+    /// The last failures to look and to publish, each of which is logged once.
+    unread: Option<Failure>,
+    unpublished: Option<Failure>,
 }
 
 impl Link {
     pub(super) fn new(kubeconfig: Option<&str>, settings: Settings, release: Release) -> Self {
         let connection = Connection { kubeconfig: kubeconfig.map(Into::into), context: None };
-        Self { connection, client: None, settings, release }
+        Self { connection, client: None, settings, release, unread: None, unpublished: None }
+    }
+
+    /// Reads the policy, and logs a failure that is new.
+    pub(super) async fn look(&mut self) -> Wish {
+        let (trouble, wish) = match self.policy().await {
+            Ok(None) => (None, Wish::Absent),
+            Ok(Some(policy)) => (policy.edit.as_ref().err().cloned(), Wish::Present(policy)),
+            Err(failure) => (Some(failure), Wish::Unknown),
+        };
+        note_trouble(&mut self.unread, trouble, "the configuration stays as it is");
+        wish
+    }
+
+    /// Sets this supervisor's entry, and logs a failure that is new.
+    pub(super) async fn publish(&mut self, entry: &Instance) {
+        let trouble = self.report(Some(entry), None).await.err();
+        note_trouble(&mut self.unpublished, trouble, "the status is out of date");
     }
 
     /// Reads the policy. It is `None` too while its kind is not defined.
-    pub(super) async fn policy(&mut self) -> Result<Option<Policy>, Failure> {
+    async fn policy(&mut self) -> Result<Option<Policy>, Failure> {
         let Settings { policy: name, namespace, .. } = self.settings.clone();
         let get = async |client| Api::<StoredScheduler>::all(client).get(&name).await;
         let Some(stored) = found(self.ask(format_args!("read SchedulerPolicy {name}"), get).await)?
@@ -153,4 +191,17 @@ fn found<T>(answer: Result<T, Failure>) -> Result<Option<T>, Failure> {
         Err(Failure::Refused(error)) if error.is_not_found() => Ok(None),
         answer => answer.map(Some),
     }
+}
+
+fn note_trouble(last: &mut Option<Failure>, new: Option<Failure>, consequence: &str) {
+    if let Some(failure) = new.as_ref().filter(|_| *last != new) {
+        let advice = match failure {
+            Failure::Refused(error) if error.is_forbidden() => {
+                "; apply the RBAC that berth scheduler patch prints"
+            }
+            _ => "",
+        };
+        warn!("{failure}; {consequence}{advice}");
+    }
+    *last = new;
 }

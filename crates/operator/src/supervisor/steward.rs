@@ -17,7 +17,7 @@ use tracing::{info, warn};
 use super::{
     Settings,
     child::Signals,
-    link::{Failure, Link, Policy},
+    link::{Failure, Link, Policy, Wish},
     runner::{Runner, SOON, Setback},
     state::StateFolder,
 };
@@ -33,13 +33,6 @@ const RETRY_RESTART: Backoff = Backoff::between(Duration::from_secs(30), Duratio
 
 /// A try that has taken longer than this gives way to a newer edit, which may be the correction.
 const GIVE_WAY: Duration = Duration::from_secs(5);
-
-/// What the API server last said of the policy.
-enum Wish {
-    Unknown,
-    Absent,
-    Present(Policy),
-}
 
 pub(super) struct Steward {
     runner: Runner,
@@ -59,8 +52,6 @@ pub(super) struct Steward {
     restore_at: Instant,
     backoff: Backoff,
     is_default: bool,
-    /// The last failures to read and to write, each of which is logged once.
-    troubles: [Option<Failure>; 2],
 }
 
 impl Steward {
@@ -84,7 +75,6 @@ impl Steward {
             restore_at: Instant::now(),
             backoff: RETRY_RESTART,
             is_default: settings.policy == DEFAULT_SCHEDULER,
-            troubles: [None, None],
         }
     }
 
@@ -118,19 +108,12 @@ impl Steward {
     }
 
     async fn look(&mut self) {
-        let (wish, trouble) = match self.link.policy().await {
-            Ok(None) => (Wish::Absent, None),
-            Ok(Some(policy)) => {
-                if self.instances != policy.instances {
-                    (self.instances, self.quiet_since) = (policy.instances.clone(), Instant::now());
-                }
-                let trouble = policy.edit.as_ref().err().cloned();
-                (Wish::Present(policy), trouble)
-            }
-            Err(failure) => (Wish::Unknown, Some(failure)),
-        };
-        self.wish = wish;
-        note_trouble(&mut self.troubles[0], trouble, "the configuration stays as it is");
+        self.wish = self.link.look().await;
+        if let Wish::Present(policy) = &self.wish
+            && self.instances != policy.instances
+        {
+            (self.instances, self.quiet_since) = (policy.instances.clone(), Instant::now());
+        }
     }
 
     /// Takes the next step towards the configuration that is wanted.
@@ -200,11 +183,8 @@ impl Steward {
                 sleep(POLL).await;
                 self.look().await;
                 let is_outdated = match &self.wish {
-                    Wish::Present(Policy { edit: Ok(edit), .. }) => {
-                        edit.hash != self.me.observed_hash
-                    }
                     Wish::Absent => wanted != self.runner.command.defaults,
-                    _ => false,
+                    wish => wish.edit().is_some_and(|it| it.hash != self.me.observed_hash),
                 };
                 if is_outdated {
                     return self.go_back().await;
@@ -221,7 +201,8 @@ impl Steward {
         else {
             return;
         };
-        let is_wanted = matches!(&self.wish, Wish::Present(Policy { edit: Ok(edit), .. }) if edit.outcome.as_ref().is_ok_and(|it| it.configuration == *good));
+        let wanted = self.wish.edit().and_then(|it| it.outcome.as_ref().ok());
+        let is_wanted = wanted.is_some_and(|it| it.configuration == *good);
         if !is_wanted && Instant::now() >= self.restore_at {
             match self.vet(good).await {
                 Ok(()) => self.runner.switch(good.clone()).await,
@@ -362,21 +343,7 @@ impl Steward {
         self.refresh();
         let Wish::Present(policy) = &self.wish else { return };
         if !policy.instances.contains(&self.me) {
-            let trouble = self.link.report(Some(&self.me), None).await.err();
-            note_trouble(&mut self.troubles[1], trouble, "the status is out of date");
+            self.link.publish(&self.me).await;
         }
     }
-}
-
-fn note_trouble(last: &mut Option<Failure>, new: Option<Failure>, consequence: &str) {
-    if let Some(failure) = new.as_ref().filter(|_| *last != new) {
-        let advice = match failure {
-            Failure::Refused(error) if error.is_forbidden() => {
-                "; apply the RBAC that berth scheduler patch prints"
-            }
-            _ => "",
-        };
-        warn!("{failure}; {consequence}{advice}");
-    }
-    *last = new;
 }
