@@ -5,18 +5,12 @@ use xtask::{
     install,
 };
 
-use crate::world::{World, assert_contains, berth, items, profile};
+use crate::world::{World, assert_contains, berth, items, profile, prose};
 
 /// Runs the doctor, and gives its exit status and its text on one line.
 pub(crate) fn doctor(world: &World, args: &str) -> (Option<i32>, String) {
     let printed = world.berth(&format!("doctor {args}"));
-    (
-        printed.code,
-        format!("{} {}", printed.stdout, printed.stderr)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" "),
-    )
+    (printed.code, prose(&format!("{} {}", printed.stdout, printed.stderr)))
 }
 
 #[track_caller]

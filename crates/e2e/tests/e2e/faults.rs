@@ -14,15 +14,11 @@ use xtask::{
 use crate::{
     certificates::store,
     kubelets::Installed,
-    world::{World, items, pod, profile, stamp},
+    world::{World, items, name, pod, profile, stamp},
 };
 
 const LEASE: &str = "lease -n berth-system berth";
 const SECRET: &str = "secret -n berth-system berth-webhook-tls";
-
-fn name(pod: &Value) -> &str {
-    pod["metadata"]["name"].as_str().unwrap()
-}
 
 impl Installed {
     fn leader(&self) -> String {

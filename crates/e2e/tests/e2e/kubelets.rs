@@ -21,7 +21,7 @@ use crate::{
     certificates::store,
     doctor::{assert_says, doctor},
     nodes::{marks, pool},
-    world::{World, assert_contains, berth, items, pod, profile, stamp},
+    world::{World, assert_contains, berth, is_ready, items, pod, profile, stamp},
 };
 
 /// Set to leave out every test that needs kubelets.
@@ -145,12 +145,6 @@ pub(crate) fn skip(name: &str, why: &str) {
     assert!(std::env::var_os("CI").is_none(), "SKIPPED {name}: {why}");
     // Unlike eprintln, this is not swallowed when the test passes.
     writeln!(std::io::stderr(), "\n*** SKIPPED {name}: {why} ***").unwrap();
-}
-
-fn is_ready(pod: &Value) -> bool {
-    items(&pod["status"]["conditions"])
-        .iter()
-        .any(|it| it["type"] == "Ready" && it["status"] == "True")
 }
 
 #[test]

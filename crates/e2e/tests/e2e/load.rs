@@ -18,7 +18,7 @@ use xtask::{
 
 use crate::{
     kubelets::Installed,
-    world::{World, assert_contains, items, profile, yaml},
+    world::{World, assert_contains, items, name, profile, yaml},
 };
 
 const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -56,10 +56,6 @@ fn await_endpoints(function: Function, count: usize) -> Vec<Value> {
 #[track_caller]
 fn await_event(function: Function, reason: &str) -> String {
     eventually(reason, || function.events(reason)?.pop().context(function.name.to_owned())).unwrap()
-}
-
-fn name(pod: &Value) -> &str {
-    pod["metadata"]["name"].as_str().unwrap()
 }
 
 impl World {

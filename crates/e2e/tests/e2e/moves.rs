@@ -15,7 +15,7 @@ use crate::{
     kubelets::Installed,
     plans::{affected, scaled},
     questions::outline,
-    world::{World, assert_contains, items, overlay, pod, profile, stamp},
+    world::{World, assert_contains, is_ready, items, overlay, pod, profile, prose, stamp},
 };
 
 const QUICK: &str = "terminationGracePeriodSeconds: 1";
@@ -28,23 +28,14 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap().to_owned()
 }
 
-/// Undoes line wrapping.
-fn prose(printed: &str) -> String {
-    printed.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 impl World {
     /// Waits until `shop` has exactly this many pods, all of them Ready.
     #[track_caller]
     fn await_ready(&self, count: usize) -> Vec<Value> {
-        let is_ready = |pod: &Value| {
-            pod["metadata"]["deletionTimestamp"].is_null()
-                && items(&pod["status"]["conditions"])
-                    .iter()
-                    .any(|it| it["type"] == "Ready" && it["status"] == "True")
-        };
+        let is_serving =
+            |pod: &Value| pod["metadata"]["deletionTimestamp"].is_null() && is_ready(pod);
         let all = self.until("pods -n shop", |all| {
-            items(&all["items"]).len() == count && items(&all["items"]).iter().all(is_ready)
+            items(&all["items"]).len() == count && items(&all["items"]).iter().all(is_serving)
         });
         items(&all["items"]).to_vec()
     }

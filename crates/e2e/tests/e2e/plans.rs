@@ -9,6 +9,7 @@ use crate::{
     fixes::workload,
     nodes::{cluster, marks, pool},
     questions::outline,
+    scheduling::is_unschedulable,
     world::{World, assert_contains, items, overlay, pod, profile, yaml},
 };
 
@@ -35,10 +36,6 @@ fn is_evicted(pod: &Value) -> bool {
     pod["metadata"]["deletionTimestamp"].is_string()
 }
 
-fn is_stuck(pod: &Value) -> bool {
-    pod["status"]["conditions"][0]["reason"] == "Unschedulable"
-}
-
 impl World {
     fn plan_for(&self, resource: &Value) -> Value {
         let file = self.folder().join("change.json");
@@ -51,7 +48,7 @@ impl World {
     fn await_outcome(&self, evicted: &BTreeSet<String>, stuck: usize, bound: usize) {
         self.await_bound("default", bound);
         self.until("pods", |all| {
-            names(all, is_evicted) == *evicted && names(all, is_stuck).len() == stuck
+            names(all, is_evicted) == *evicted && names(all, is_unschedulable).len() == stuck
         });
     }
 }
@@ -99,11 +96,11 @@ fn a_no_execute_taint_evicts_whom_the_plan_says_and_their_replacements_compete_f
     world.await_outcome(&affected(&plan, "Evicted"), 2, 6);
 
     // Taking the taint off again brings back the two that are stuck.
-    let stuck = names(&world.get("pods").unwrap(), is_stuck);
+    let stuck = names(&world.get("pods").unwrap(), is_unschedulable);
     let undo = world.report("plan --taint repair- --node a");
     assert_eq!((affected(&undo, "NowFits"), items(&undo["effects"]).len()), (stuck, 2));
     world.run("taint node a repair-");
-    world.until("pods", |all| names(all, is_stuck).is_empty());
+    world.until("pods", |all| names(all, is_unschedulable).is_empty());
 }
 
 #[test]

@@ -64,12 +64,27 @@ pub(crate) fn documents<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Str
     objects.into_iter().map(|object| format!("---\n{object}\n")).collect::<Vec<_>>().concat()
 }
 
+pub(crate) fn name(pod: &Value) -> &str {
+    pod["metadata"]["name"].as_str().unwrap()
+}
+
+pub(crate) fn is_ready(pod: &Value) -> bool {
+    items(&pod["status"]["conditions"])
+        .iter()
+        .any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
+
 pub(crate) fn stamp(pod: &Value) -> &str {
     pod["metadata"]["annotations"]["berth.dev/applied"].as_str().unwrap_or_default()
 }
 
 pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Undoes line wrapping.
+pub(crate) fn prose(printed: &str) -> String {
+    printed.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[track_caller]
