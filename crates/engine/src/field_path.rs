@@ -45,9 +45,25 @@ impl FieldPath {
 
     /// The value at this path within `root`. A missing one is null.
     pub fn find<'a>(&self, root: &'a Value) -> &'a Value {
-        self.0.iter().fold(root, |value, step| match step {
-            Step::Key(key) => &value[key],
-            Step::Index(index) => &value[index],
+        self.along(root).last().unwrap_or(root)
+    }
+
+    /// The value after each step from `root`. A missing one is null.
+    pub fn along<'a>(&self, root: &'a Value) -> impl Iterator<Item = &'a Value> {
+        self.0.iter().scan(root, |value, step| {
+            *value = match step {
+                Step::Key(key) => &value[key],
+                Step::Index(index) => &value[index],
+            };
+            Some(*value)
+        })
+    }
+
+    /// The value at this path within `root`, if it is there, to be changed.
+    pub fn find_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {
+        self.0.iter().try_fold(root, |value, step| match step {
+            Step::Key(key) => value.get_mut(key),
+            Step::Index(index) => value.get_mut(index),
         })
     }
 

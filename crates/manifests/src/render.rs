@@ -3,7 +3,7 @@
 use berth_engine::{
     admission::admit,
     catalog::Namespace,
-    field_path::{FieldPath, Step},
+    field_path::FieldPath,
     merge::{Binding, Context},
     pod::{Metadata, Pod},
 };
@@ -153,10 +153,7 @@ fn patched(
     after: &Pod,
 ) -> Result<Value, Box<dyn std::error::Error>> {
     let mut object = object.clone();
-    let template = at.steps().iter().try_fold(&mut object, |value, step| match step {
-        Step::Key(key) => value.get_mut(key),
-        Step::Index(index) => value.get_mut(index),
-    });
-    json_patch::patch(template.ok_or("it has no pod template")?, &before.patch_to(after)?)?;
+    let template = at.find_mut(&mut object).ok_or("it has no pod template")?;
+    json_patch::patch(template, &before.patch_to(after)?)?;
     Ok(object)
 }

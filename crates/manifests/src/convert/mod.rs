@@ -18,7 +18,7 @@ use berth_api::API_VERSION;
 use berth_engine::{
     catalog::{NAMESPACE_NAME_LABEL, Policies},
     configuration::Release,
-    field_path::{FieldPath, Problem, Step},
+    field_path::FieldPath,
     spec::Problems,
 };
 pub use nodes::from_nodes;
@@ -122,14 +122,4 @@ fn labels(text: &str) -> Result<Value, String> {
         None => Err(format!("{pair:?} must be key=value")),
     };
     pairs.map(pair).collect::<Result<BTreeMap<_, _>, _>>().map(|all| json!(all))
-}
-
-/// Removes the member that a problem is about.
-fn remove(spec: &mut Value, problem: &Problem) -> Option<Value> {
-    let [_, around @ .., Step::Key(key)] = problem.path.steps() else { return None };
-    let holder = around.iter().try_fold(spec, |value, step| match step {
-        Step::Key(key) => value.get_mut(key),
-        Step::Index(index) => value.get_mut(index),
-    });
-    holder?.as_object_mut()?.shift_remove(key)
 }

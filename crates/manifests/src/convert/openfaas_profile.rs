@@ -1,9 +1,9 @@
 //! OpenFaaS's own `Profile`, whose fields a PlacementProfile has under the same names.
 
-use berth_engine::field_path::FieldPath;
+use berth_engine::field_path::{FieldPath, Problem, Step};
 use serde_json::{Map, Value, json};
 
-use super::{Conversion, Options, check, only, remove};
+use super::{Conversion, Options, check, only};
 use crate::{
     Kind, Object,
     openfaas::{FUNCTION_NAMESPACE, PROFILE_FIELDS},
@@ -56,4 +56,11 @@ pub(super) fn convert(object: &Object, options: Options, out: &mut Conversion) -
     }
     out.errors.extend(problems.iter().map(|it| object.report(it)));
     true
+}
+
+/// Removes the member that a problem is about. Its path begins with `spec`.
+fn remove(spec: &mut Value, problem: &Problem) -> Option<Value> {
+    let [_, around @ .., Step::Key(key)] = problem.path.steps() else { return None };
+    let around: FieldPath = around.iter().cloned().collect();
+    around.find_mut(spec)?.as_object_mut()?.shift_remove(key)
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt::Display, ops::Range};
 
 use berth_api::names::LINT_ALLOW_ANNOTATION;
-use berth_engine::field_path::{FieldPath, Step};
+use berth_engine::field_path::FieldPath;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -135,14 +135,7 @@ impl Reporter<'_, '_> {
         fix: impl Display,
     ) {
         let object = self.findings.subject.object;
-        let mut around = at.steps().iter().scan(object.value, |value, step| {
-            *value = match step {
-                Step::Key(key) => &value[key],
-                Step::Index(index) => &value[index],
-            };
-            Some(*value)
-        });
-        if !around.any(|it| allowed(it).any(|id| id == self.rule.id)) {
+        if !at.along(object.value).flat_map(allowed).any(|id| id == self.rule.id) {
             self.push(is_sure, &Content::whole(object), at, &message, &fix);
         }
     }
