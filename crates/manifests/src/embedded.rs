@@ -11,14 +11,31 @@ pub(crate) struct Content<'a> {
     entry: Option<(&'a str, Document)>,
 }
 
+/// An entry that does not hold one document.
+#[derive(Debug, thiserror::Error)]
+#[error("{key} cannot be read: {why}")]
+pub(crate) struct Unreadable {
+    key: String,
+    why: String,
+}
+
+impl Unreadable {
+    /// Where the entry is in its ConfigMap.
+    pub(crate) fn path(&self) -> FieldPath {
+        FieldPath::of(&["data", &self.key])
+    }
+}
+
 impl<'a> Content<'a> {
     pub(crate) fn whole(object: &Object<'a>) -> Self {
         Self { object: object.clone(), entry: None }
     }
 
     /// Parses one entry of a ConfigMap.
-    pub(crate) fn entry(object: &Object<'a>, key: &'a str, text: &str) -> Result<Self, String> {
-        Ok(Self { object: object.clone(), entry: Some((key, Documents::parse("", text).only()?)) })
+    pub(crate) fn entry(object: &Object<'a>, key: &'a str, text: &str) -> Result<Self, Unreadable> {
+        let document = Documents::parse("", text).only();
+        let document = document.map_err(|why| Unreadable { key: key.to_owned(), why })?;
+        Ok(Self { object: object.clone(), entry: Some((key, document)) })
     }
 
     /// The entry's key, if it is one.
@@ -63,33 +80,53 @@ pub(crate) fn entries<'a>(
 }
 
 /// Whether an entry, which may not parse, is meant as a scheduler's configuration.
-pub(crate) fn is_for_scheduler(key: &str, text: &str) -> bool {
+fn is_for_scheduler(key: &str, text: &str) -> bool {
     let is_kind = |line: &str| {
         line.strip_prefix("kind:").is_some_and(|it| it.trim().trim_matches(['"', '\'']) == KIND)
     };
     key == "policy.cfg" || text.lines().any(is_kind)
 }
 
-/// The scheduler configurations that an object is, or holds.
-pub(crate) fn scheduler_configurations<'a>(object: &Object<'a>) -> Vec<Content<'a>> {
+/// Whether a document is a KubeSchedulerConfiguration or a legacy Policy.
+pub(crate) fn is_scheduler_configuration(value: &Value) -> bool {
     const LISTS: [&str; 3] = ["predicates", "priorities", "extenders"];
     const SETTINGS: [&str; 4] =
         ["apiVersion", "kind", "hardPodAffinitySymmetricWeight", "alwaysCheckAllPredicates"];
-    let is_one = |it: &Content| {
-        let (value, version) = (it.value(), it.value()["apiVersion"].as_str().unwrap_or("v1"));
-        // Many other programs have a kind called Policy.
-        let has_its_keys = LISTS.iter().any(|key| value.get(key).is_some())
-            || value
-                .as_object()
-                .is_some_and(|it| it.keys().all(|key| SETTINGS.contains(&key.as_str())));
-        let is_policy =
-            value["kind"] == "Policy" || value["kind"].is_null() && !value["predicates"].is_null();
-        value["kind"] == KIND
-            || version.starts_with("kubescheduler.config.")
-            || version == "v1" && is_policy && has_its_keys
-    };
-    let words = [KIND, "kubescheduler.config.", "Policy", "predicates"];
-    let likely = entries(object).filter(|(_, text)| words.iter().any(|it| text.contains(it)));
-    let held = likely.filter_map(|(key, text)| Content::entry(object, key, text).ok());
-    [Content::whole(object)].into_iter().chain(held).filter(is_one).collect()
+    let version = value["apiVersion"].as_str().unwrap_or("v1");
+    // Many other programs have a kind called Policy.
+    let has_its_keys = LISTS.iter().any(|key| value.get(key).is_some())
+        || value
+            .as_object()
+            .is_some_and(|it| it.keys().all(|key| SETTINGS.contains(&key.as_str())));
+    let is_policy =
+        value["kind"] == "Policy" || value["kind"].is_null() && !value["predicates"].is_null();
+    value["kind"] == KIND
+        || version.starts_with("kubescheduler.config.")
+        || version == "v1" && is_policy && has_its_keys
+}
+
+/// The scheduler configurations that an object is or holds, and those that cannot be read.
+///
+/// An entry whose key `is_named` counts as one, whatever it holds.
+pub(crate) fn scheduler_configurations<'a>(
+    object: &Object<'a>,
+    is_named: impl Fn(&str) -> bool,
+) -> (Vec<Content<'a>>, Vec<Unreadable>) {
+    const WORDS: [&str; 4] = [KIND, "kubescheduler.config.", "Policy", "predicates"];
+    let (mut found, mut unreadable) = (Vec::new(), Vec::new());
+    if is_scheduler_configuration(object.value) {
+        found.push(Content::whole(object));
+    }
+    for (key, text) in entries(object) {
+        let is_meant = is_named(key) || is_for_scheduler(key, text);
+        if !is_meant && !WORDS.iter().any(|it| text.contains(it)) {
+            continue;
+        }
+        match Content::entry(object, key, text) {
+            Ok(it) if is_named(key) || is_scheduler_configuration(it.value()) => found.push(it),
+            Err(it) if is_meant => unreadable.push(it),
+            _ => {}
+        }
+    }
+    (found, unreadable)
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Conversion, Options, only};
 use crate::{
     Diagnostic, Kind, Object,
-    embedded::{self, Content},
+    embedded::{self, Content, Unreadable},
 };
 
 pub(super) const TOLERATIONS: &str = "taint-toleration";
@@ -58,19 +58,14 @@ pub(super) fn convert(objects: &[Object], options: Options, out: &mut Conversion
         }
     }
     for object in objects {
-        let why = defaults(object).and_then(Result::err);
-        out.errors.extend(why.map(|why| {
-            object.say(
-                &FieldPath::of(&["data", DEFAULTS]),
-                format_args!("{DEFAULTS} cannot be read: {why}"),
-            )
-        }));
+        let unreadable = defaults(object).and_then(Result::err);
+        out.errors.extend(unreadable.map(|it| object.say(&it.path(), &it)));
     }
     found.len()
 }
 
 /// The entry of Longhorn's ConfigMap of defaults, if it has either setting.
-fn defaults<'a>(object: &Object<'a>) -> Option<Result<Content<'a>, String>> {
+fn defaults<'a>(object: &Object<'a>) -> Option<Result<Content<'a>, Unreadable>> {
     let (key, text) = embedded::entries(object).find(|(key, _)| *key == DEFAULTS)?;
     SETTINGS.iter().any(|(name, _)| text.contains(name)).then(|| Content::entry(object, key, text))
 }

@@ -19,20 +19,12 @@ use crate::{
 pub(super) const NEEDS_WRAPPING: &str = "a policy for default-scheduler takes effect once that is wrapped, as berth scheduler patch shows";
 
 pub(super) fn convert(objects: &[Object], options: Options, out: &mut Conversion) -> usize {
+    let mut all = Vec::new();
     for object in objects {
-        for (key, text) in
-            embedded::entries(object).filter(|(key, text)| embedded::is_for_scheduler(key, text))
-        {
-            let why = Content::entry(object, key, text).err();
-            out.errors.extend(why.map(|why| {
-                object.say(
-                    &FieldPath::of(&["data", key]),
-                    format_args!("{key} cannot be read: {why}"),
-                )
-            }));
-        }
+        let (found, unreadable) = embedded::scheduler_configurations(object, |_| false);
+        all.extend(found);
+        out.errors.extend(unreadable.iter().map(|it| object.say(&it.path(), it)));
     }
-    let all: Vec<_> = objects.iter().flat_map(embedded::scheduler_configurations).collect();
     // The oldest form names its scheduler, and refers to a Policy for the rest.
     let refers = |from: &Content, to: &Content| {
         to.key().is_some()

@@ -156,7 +156,7 @@ impl<'a> Subject<'a> {
             self.find_tolerations(object.value, &FieldPath::default(), is_profile);
         }
         let is_known =
-            openfaas::is_stack(object) || !embedded::scheduler_configurations(object).is_empty();
+            openfaas::is_stack(object) || embedded::is_scheduler_configuration(object.value);
         if seems_to_make_pods(object) && object.kind != "Function" {
             self.unknown
                 .push("all but the tolerations of workloads that are not built in".to_owned());

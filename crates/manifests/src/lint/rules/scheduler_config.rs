@@ -1,10 +1,7 @@
 use berth_api::scheduler::Fate;
-use berth_engine::{
-    configuration::{check_file, translate},
-    field_path::FieldPath,
-};
+use berth_engine::configuration::{check_file, translate};
 
-use crate::embedded::{self, Content};
+use crate::embedded;
 
 use super::{Reporter, Rule, Severity, Subject};
 
@@ -31,19 +28,10 @@ kind: KubeSchedulerConfiguration
 fn check(subject: &Subject, report: &mut Reporter) {
     let (object, around) = (subject.object, subject.around);
     let policy_of = |key: &str| around.scheduler_entries.get(&(object.name(), key)).copied();
-    let mut all = embedded::scheduler_configurations(object);
-    all.retain(|it| it.key().and_then(policy_of).is_none());
-    for (key, text) in embedded::entries(object) {
-        let is_meant = policy_of(key).is_some() || embedded::is_for_scheduler(key, text);
-        match is_meant.then(|| Content::entry(object, key, text)) {
-            Some(Ok(content)) if policy_of(key).is_some() => all.push(content),
-            Some(Err(why)) => report.add(
-                &FieldPath::of(&["data", key]),
-                format_args!("{key} cannot be read: {why}"),
-                "correct the entry",
-            ),
-            _ => {}
-        }
+    let (all, unreadable) =
+        embedded::scheduler_configurations(object, |key| policy_of(key).is_some());
+    for entry in unreadable {
+        report.add(&entry.path(), &entry, "correct the entry");
     }
     for content in &all {
         let outcome = match content.key().and_then(policy_of) {
