@@ -60,6 +60,8 @@ struct Composer<'a> {
     items: Option<ItemSink<'a>>,
     /// Whether to make the outline, and not the value.
     locates: bool,
+    /// Whether this is within a `stack.yml`'s functions, whose keys faas-cli takes as written.
+    in_functions: bool,
 }
 
 fn fault(place: Place, message: impl Into<String>) -> Fault {
@@ -75,7 +77,15 @@ impl<'a> Composer<'a> {
     ) -> Self {
         let options = granit_parser::options! { emit_comments: false };
         let events = Parser::new_from_str_with_options(&source.text, options);
-        Self { source, events, anchors: HashMap::new(), allowance, items, locates }
+        Self {
+            source,
+            events,
+            anchors: HashMap::new(),
+            allowance,
+            items,
+            locates,
+            in_functions: false,
+        }
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Place), Fault> {
@@ -216,17 +226,26 @@ impl<'a> Composer<'a> {
             let (event, at) = self.next()?;
             let is_merge =
                 matches!(&event, Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<");
+            let event = match event {
+                Event::Scalar(text, _, anchor, _) if self.in_functions => {
+                    Event::Scalar(text, ScalarStyle::SingleQuoted, anchor, None)
+                }
+                event => event,
+            };
             let key = match event {
                 Event::MappingEnd => break,
                 event => key(self.node(event, at, depth + 1)?.value)
                     .ok_or_else(|| fault(at, "not valid YAML: a key must be text"))?,
             };
+            let around = self.in_functions;
+            self.in_functions |= depth == 0 && key == "functions";
             let value = match self.next()? {
                 (Event::SequenceStart(..), place) if depth == 0 && key == "items" => {
                     self.sequence(place, 1, Some(&members))?
                 }
                 (event, place) => self.node(event, place, depth + 1)?,
             };
+            self.in_functions = around;
             (size, height) =
                 (size + value.size + key.len() / BYTES_PER_VALUE, height.max(value.height));
             if self.locates {

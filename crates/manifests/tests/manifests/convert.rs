@@ -164,3 +164,12 @@ fn a_policy_goes_to_the_scheduler_whose_configuration_refers_to_it() {
     assert_eq!((&resource["metadata"]["name"], conversion.lost.len()), (&json!("own"), 0));
     assert!(resource.to_string().contains(r#""hardPodAffinityWeight":7"#));
 }
+
+#[test]
+fn a_function_keeps_a_name_that_kubernetes_would_read_as_a_boolean() {
+    let text = "functions:\n  on: &a {constraints: [pool=a]}\n  y: {<<: *a}\nother: {on: 1}\n";
+    let conversion = converted(text);
+    let names: Vec<_> = conversion.resources.iter().map(|it| &it["metadata"]["name"]).collect();
+    assert_eq!(names, ["on.openfaas-fn", "y.openfaas-fn"], "{}", shown(&conversion));
+    assert_eq!(documents(text)[0].value()["other"], json!({"true": 1}));
+}
