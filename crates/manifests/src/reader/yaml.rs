@@ -240,7 +240,9 @@ impl<'a> Composer<'a> {
             let around = self.in_functions;
             self.in_functions |= depth == 0 && key == "functions";
             let value = match self.next()? {
-                (Event::SequenceStart(..), place) if depth == 0 && key == "items" => {
+                (Event::SequenceStart(..), place)
+                    if self.items.is_some() && depth == 0 && key == "items" =>
+                {
                     self.sequence(place, 1, Some(&members))?
                 }
                 (event, place) => self.node(event, place, depth + 1)?,

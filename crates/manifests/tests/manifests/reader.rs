@@ -175,3 +175,8 @@ fn a_private_character_is_never_taken_for_punctuation() {
     assert_eq!(parse_value(r#"[a, "b -]", "\U0000F8f0"]"#), Ok(json!(["a", "b -]", "\u{f8f0}"])));
     assert_eq!(parse_value("[a,\t-, \"\\uf8ff\"]"), Ok(json!(["a", "-", "\u{f8ff}"])));
 }
+
+#[test]
+fn a_list_of_items_may_have_an_anchor() {
+    assert_eq!(parse_value("items: &a [1]\nmore: *a\n"), Ok(json!({"items": [1], "more": [1]})));
+}
