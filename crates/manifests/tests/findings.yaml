@@ -235,3 +235,10 @@
     - {apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfig}
     - {apiVersion: v1alpha1, kind: PlacementPool, metadata: {name: a}, spec: {selector: {matchLabels: {a: b}}}}
   finds: [[error scheduler-config, cannot be read], [error scheduler-config, must be KubeSchedulerConfiguration], [error invalid-resource, must be berth.dev/v1alpha1]]
+
+- case: an empty nodeName, key or effect is none
+  files:
+    - nodeName: ""
+      tolerations: [{key: "", operator: Exists, effect: ""}]
+      topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]
+  finds: [[warning wildcard-toleration, it tolerates every taint]]

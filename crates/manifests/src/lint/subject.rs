@@ -203,6 +203,13 @@ impl<'a> Subject<'a> {
         std::iter::once(self.object.value).chain(template)
     }
 
+    /// The node that its template names, and where.
+    pub(super) fn pin(&self) -> Option<(FieldPath, &'a str)> {
+        let at = self.template.as_ref()?.at.key("nodeName");
+        let node = self.object.get(&at).as_str().filter(|it| !it.is_empty())?;
+        Some((at, node))
+    }
+
     /// What people know it as.
     pub(super) fn title(&self) -> String {
         match (self.object.kind, self.object.name()) {

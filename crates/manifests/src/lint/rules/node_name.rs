@@ -19,11 +19,8 @@ nodeSelector: {kubernetes.io/hostname: worker-1}
 };
 
 fn check(subject: &Subject, report: &mut Reporter) {
-    let Some(template) = subject.template.as_ref().filter(|it| it.kind != Kind::Pod) else {
-        return;
-    };
-    let at = template.at.key("nodeName");
-    if let Some(node) = subject.object.get(&at).as_str().filter(|it| !it.is_empty()) {
+    let is_pod = subject.template.as_ref().is_some_and(|it| it.kind == Kind::Pod);
+    if let Some((at, node)) = subject.pin().filter(|_| !is_pod) {
         report.add(&at, format_args!("its pods are pinned to node {node}"), super::unpin(node));
     }
 }

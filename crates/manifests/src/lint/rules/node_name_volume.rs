@@ -53,8 +53,7 @@ fn check(subject: &Subject, report: &mut Reporter) {
     else {
         return;
     };
-    let at = template.at.key("nodeName");
-    let Some(node) = subject.object.get(&at).as_str().filter(|it| !it.is_empty()) else { return };
+    let Some((at, node)) = subject.pin() else { return };
     for (claim, waits) in template.prospect.unbound_claims() {
         match waits {
             Some(true) => report.add(

@@ -37,10 +37,10 @@ fn check(subject: &Subject, report: &mut Reporter) {
         return;
     };
     let prospect = &template.prospect;
-    let tolerates_all = prospect
-        .tolerations()
-        .iter()
-        .any(|it| it.key.is_none() && it.effect.as_deref().is_none_or(|it| it == "NoSchedule"));
+    let tolerates_all = prospect.tolerations().iter().any(|it| {
+        it.key.as_deref().is_none_or(str::is_empty)
+            && matches!(it.effect.as_deref(), None | Some("" | "NoSchedule"))
+    });
     for part in subject.survey.each("TopologySpreadConstraint") {
         let key = part.value["topologyKey"].as_str().unwrap_or_default();
         // Whoever writes Ignore has thought about it.

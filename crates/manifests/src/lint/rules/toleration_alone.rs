@@ -43,11 +43,9 @@ fn check(subject: &Subject, report: &mut Reporter) {
     let Some(template) = subject.template.as_ref().filter(|it| it.kind != Kind::DaemonSet) else {
         return;
     };
-    let is_pinned =
-        subject.object.get(&template.at)["nodeName"].as_str().is_some_and(|it| !it.is_empty());
     let is_patch = subject.object.get(&template.at)["containers"][0]["image"].is_null();
     if template.prospect.entry != Entry::Admitted
-        || is_pinned
+        || subject.pin().is_some()
         || is_patch
         || is_attracted(&template.prospect)
     {

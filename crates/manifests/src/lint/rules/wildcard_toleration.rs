@@ -25,9 +25,8 @@ tolerations:
 
 fn check(subject: &Subject, report: &mut Reporter) {
     // A custom resource may well stand for a DaemonSet, and a pinned pod is meant for its node.
-    let is_scheduled = subject.template.as_ref().is_some_and(|it| {
-        it.kind != Kind::DaemonSet && subject.object.get(&it.at)["nodeName"].is_null()
-    });
+    let is_scheduled = subject.template.as_ref().is_some_and(|it| it.kind != Kind::DaemonSet)
+        && subject.pin().is_none();
     if !is_scheduled && berth_kind(subject.object).is_none() {
         return;
     }
