@@ -1,7 +1,7 @@
 //! YAML and JSON documents, and the Kubernetes objects in them.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
@@ -70,17 +70,11 @@ impl Documents {
     pub fn read(paths: &[PathBuf]) -> Self {
         let mut all = Self::default();
         for path in paths {
-            let found = files::expand(path)
-                .map_err(|error| files::unreadable(&path.display().to_string(), &error));
-            for file in found.map_err(|error| all.errors.push(error)).unwrap_or_default() {
-                let text =
-                    files::open(&file).and_then(|it| match files::read_text(it.reader, it.size) {
-                        Ok(text) => Ok((it.name, text)),
-                        Err(error) => Err(files::unreadable(&it.name, &error)),
-                    });
-                match text {
-                    Ok((name, text)) => all.add(name, text),
-                    Err(error) => all.errors.push(error),
+            for file in
+                files::expand(path).map_err(|error| all.errors.push(error)).unwrap_or_default()
+            {
+                if let Err(error) = all.add_file(&file) {
+                    all.errors.push(error);
                 }
             }
         }
@@ -92,6 +86,14 @@ impl Documents {
         let mut all = Self::default();
         all.add(file.to_owned(), files::plain(text.to_owned()));
         all
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<(), Diagnostic> {
+        let files::Input { name, reader, size } = files::open(path)?;
+        let text =
+            files::read_text(reader, size).map_err(|error| files::unreadable(&name, &error))?;
+        self.add(name, text);
+        Ok(())
     }
 
     fn add(&mut self, name: String, text: String) {
@@ -128,19 +130,8 @@ impl Documents {
         self.errors.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
         if self.errors.is_empty() { Ok(self.read) } else { Err(self.errors) }
     }
-}
 
-/// Reads manifests, as [`Documents::read`] does.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Vec<Diagnostic>> {
-    Documents::read(paths).manifests()
-}
-
-/// Parses text that holds one YAML or JSON value, which need not be a Kubernetes object.
-pub fn parse_value(text: &str) -> Result<Value, String> {
-    Documents::parse("", text).only().map(|it| it.value)
-}
-
-impl Documents {
+    /// The one document, or why there is not just one.
     pub(crate) fn only(self) -> Result<Document, String> {
         if let Some(Diagnostic { line, message, .. }) = self.errors.first() {
             return Err(format!("line {}: {message}", line.unwrap_or(1)));
@@ -151,6 +142,16 @@ impl Documents {
             Err(all) => Err(format!("it holds {} documents; keep one", all.len())),
         }
     }
+}
+
+/// Reads manifests, as [`Documents::read`] does.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Vec<Diagnostic>> {
+    Documents::read(paths).manifests()
+}
+
+/// Parses text that holds one YAML or JSON value, which need not be a Kubernetes object.
+pub fn parse_value(text: &str) -> Result<Value, String> {
+    Documents::parse("", text).only().map(|it| it.value)
 }
 
 /// Writes a value as a YAML document, without a leading `---`.

@@ -105,8 +105,7 @@ impl Cluster {
             }
             return Ok(None);
         };
-        let name = object.value["metadata"]["namespace"].as_str().filter(|name| !name.is_empty());
-        let name = name.unwrap_or(default_namespace);
+        let name = object.namespace().unwrap_or(default_namespace);
         let namespace = Namespace { name, labels: self.namespaces.get(name) };
 
         // The spec of a template that no profile applies to is none of Berth's business.

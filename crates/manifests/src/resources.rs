@@ -48,15 +48,12 @@ impl Kind {
 
 /// Which of Berth's kinds an object is meant as. A near miss counts, and is then reported.
 pub fn berth_kind(object: &Object) -> Option<Kind> {
-    nearest(object).map(|(kind, _)| kind)
-}
-
-fn nearest(object: &Object) -> Option<(Kind, &'static str)> {
     let is_near = |text: &str, name: &str| is_within(2, text, name);
-    KINDS.into_iter().find(|(_, name)| {
+    let nearest = KINDS.into_iter().find(|(_, name)| {
         is_near(object.kind, name)
             && (is_near(object.group(), "berth.dev") || object.group().is_empty())
-    })
+    });
+    nearest.map(|(kind, _)| kind)
 }
 
 #[derive(Default)]
@@ -111,8 +108,8 @@ pub(crate) fn problems(object: &Object, release: Release) -> Vec<Problem> {
 
 /// Reads a resource into `policies`, and says whether it agrees with any earlier one of its name.
 fn add(policies: &mut Policies, object: &Object, release: Release) -> Result<bool, Problems> {
-    let Some((kind, spelling)) = nearest(object) else { return Ok(true) };
-    let mut problems = check_outline(object, spelling);
+    let Some(kind) = berth_kind(object) else { return Ok(true) };
+    let mut problems = check_outline(object, kind.name());
     match add_spec(policies, kind, object.name(), &object.value["spec"], release) {
         Ok(agrees) if problems.is_empty() => return Ok(agrees),
         Ok(_) => {}

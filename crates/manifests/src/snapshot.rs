@@ -42,8 +42,7 @@ const LARGEST_OBJECT: usize = 256 << 20;
 
 /// Loads a file, a folder of them, or `-` for standard input.
 pub fn read(path: &Path, loader: &mut Loader) -> Result<(), Vec<Diagnostic>> {
-    let files =
-        expand(path).map_err(|error| vec![unreadable(&path.display().to_string(), &error)])?;
+    let files = expand(path).map_err(|error| vec![error])?;
     files.iter().try_for_each(|file| read_one(open(file).map_err(|error| vec![error])?, loader))
 }
 
@@ -109,20 +108,15 @@ impl Items {
     ) -> Result<usize, LoadError> {
         match loader.add(json, item_type(list)) {
             Err(LoadError::Nameless) => {
-                let mut values =
-                    serde_json::Deserializer::from_slice(json).into_iter::<Option<IgnoredAny>>();
-                let item = values
-                    .next()
-                    .ok_or(LoadError::Incomplete)?
-                    .map_err(|it| LoadError::new(None, &it))?;
+                let (item, length) = first_value::<Option<IgnoredAny>>(json)?;
                 match item {
                     Some(_) if list.contains_key("kind") && list.contains_key("apiVersion") => {
                         return Err(LoadError::Nameless);
                     }
-                    Some(_) => self.0.push(json[..values.byte_offset()].to_vec()),
+                    Some(_) => self.0.push(json[..length].to_vec()),
                     None => {}
                 }
-                Ok(values.byte_offset())
+                Ok(length)
             }
             outcome => outcome,
         }
@@ -148,6 +142,14 @@ impl Items {
                 .map_err(|it| it.to_string()),
         }
     }
+}
+
+/// The value that `json` begins with, and its length.
+fn first_value<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<(T, usize), LoadError> {
+    let mut values = serde_json::Deserializer::from_slice(json).into_iter();
+    let value =
+        values.next().ok_or(LoadError::Incomplete)?.map_err(|it| LoadError::new(None, &it))?;
+    Ok((value, values.byte_offset()))
 }
 
 fn check_version(list: &Map<String, Value>) -> Result<(), String> {
@@ -271,12 +273,9 @@ impl<R: Read> Stream<R> {
     fn value(&mut self) -> Result<Value, String> {
         let mut value = Value::Null;
         self.advance(|json| {
-            let mut values = serde_json::Deserializer::from_slice(json).into_iter();
-            value = values
-                .next()
-                .ok_or(LoadError::Incomplete)?
-                .map_err(|it| LoadError::new(None, &it))?;
-            Ok(values.byte_offset())
+            let (first, length) = first_value(json)?;
+            value = first;
+            Ok(length)
         })?;
         Ok(value)
     }

@@ -75,7 +75,7 @@ impl Shape {
 }
 
 /// Whether the type of this name has a field.
-pub(super) fn has_field(name: &str, field: &str) -> bool {
+fn has_field(name: &str, field: &str) -> bool {
     TYPES.get(name).and_then(Shape::fields).is_some_and(|it| it.contains_key(field))
 }
 

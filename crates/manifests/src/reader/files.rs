@@ -13,10 +13,14 @@ use crate::Diagnostic;
 const HEAD: u64 = 4096;
 
 /// The files that a path stands for: itself, or the manifests in and below a folder.
-pub(crate) fn expand(path: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn expand(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
+    manifests_in(path).map_err(|error| unreadable(&path.display().to_string(), &error))
+}
+
+fn manifests_in(path: &Path) -> io::Result<Vec<PathBuf>> {
     let (mut files, mut folders) = (Vec::new(), vec![path.to_owned()]);
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder)? {
