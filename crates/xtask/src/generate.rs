@@ -12,12 +12,9 @@ pub fn run(check: bool) -> Result<()> {
     let print = |args: &[&str]| Command::new(&berth).args(args).text();
     let from_source =
         |text: String| format!("<!-- Written by `cargo xtask generate`. -->\n\n{text}\n");
-    write("charts/berth/templates/crds.yaml", chart_crds(&print(&["crds"])?)?, check)?;
-    write(
-        "docs/reference/resources.md",
-        from_source(reference::resources(&print(&["crds"])?)?),
-        check,
-    )?;
+    let crds = print(&["crds"])?;
+    write("charts/berth/templates/crds.yaml", chart_crds(&crds)?, check)?;
+    write("docs/reference/resources.md", from_source(reference::resources(&crds)?), check)?;
     write("docs/reference/commands.md", from_source(reference::commands(&berth)?), check)?;
     write("docs/reference/lint-rules.md", from_source(print(&["lint", "--explain"])?), check)
 }

@@ -23,7 +23,7 @@ pub const BERTH: &str = "localhost/berth:dev";
 pub const FUNCTION: &str = "localhost/berth-function:dev";
 
 /// The environment variable that names a static of-watchdog binary, to serve the function instead.
-pub const WATCHDOG: &str = "BERTH_TEST_WATCHDOG";
+const WATCHDOG: &str = "BERTH_TEST_WATCHDOG";
 
 /// The pod sandbox of the local cluster.
 pub const PAUSE: &str = "localhost/berth-pause:dev";

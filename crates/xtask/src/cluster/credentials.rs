@@ -60,7 +60,7 @@ impl Authority {
         server: &str,
         user: &str,
         group: Option<&str>,
-    ) -> Result<PathBuf> {
+    ) -> Result<()> {
         let issued = self.issue(file, &subject(user, group, &[])?)?;
         let config = json!({
             "apiVersion": "v1",
@@ -70,9 +70,7 @@ impl Authority {
             "clusters": [{"name": "berth", "cluster": {"server": server, "certificate-authority": self.certificate}}],
             "users": [{"name": file, "user": {"client-certificate": issued.certificate, "client-key": issued.key}}],
         });
-        let path = self.folder.join(format!("{file}.kubeconfig"));
-        fs::write(&path, config.to_string())?;
-        Ok(path)
+        Ok(fs::write(self.folder.join(format!("{file}.kubeconfig")), config.to_string())?)
     }
 }
 

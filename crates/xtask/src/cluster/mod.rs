@@ -34,7 +34,7 @@ use crate::{
 pub const EXTERNAL_KUBECONFIG: &str = "BERTH_TEST_KUBECONFIG";
 
 /// A shell command that loads the image archive given as its last argument into that cluster.
-pub const EXTERNAL_LOAD_IMAGE: &str = "BERTH_TEST_LOAD_IMAGE";
+const EXTERNAL_LOAD_IMAGE: &str = "BERTH_TEST_LOAD_IMAGE";
 
 const NODES: [&str; 3] = ["node-1", "node-2", "node-3"];
 

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail};
 use crate::command::Run;
 
 /// Names an exact version of Kubernetes to use, such as `1.33.4`, whatever is installed.
-pub const KUBERNETES_VERSION: &str = "BERTH_TEST_KUBERNETES";
+const KUBERNETES_VERSION: &str = "BERTH_TEST_KUBERNETES";
 
 const OLDEST_MINOR: u32 = 33;
 
@@ -102,7 +102,6 @@ impl Program {
             Self::Kubelet => Some(format!("kubernetes-node={}", kubernetes())),
             Self::Helm => Some("kubernetes-helm".to_owned()),
             Self::Etcd => Some("etcd".to_owned()),
-
             Self::CargoDeny => Some("cargo-deny".to_owned()),
             Self::Containerd | Self::Runc | Self::Cni | Self::Promtool => None,
         }
@@ -174,7 +173,7 @@ fn cache() -> Result<PathBuf> {
         .map(PathBuf::from)
         .or_else(home)
         .context("set HOME or XDG_CACHE_HOME")?;
-    let cache = Path::new(&base).join("berth").join(kubernetes());
+    let cache = base.join("berth").join(kubernetes());
     fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
     Ok(cache)
 }
