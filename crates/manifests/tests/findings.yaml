@@ -242,3 +242,8 @@
       tolerations: [{key: "", operator: Exists, effect: ""}]
       topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]
   finds: [[warning wildcard-toleration, it tolerates every taint]]
+
+- case: the most replicas that can be written
+  files:
+    - {apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {replicas: 18446744073709551615, strategy: {rollingUpdate: {maxUnavailable: 0}}, template: {spec: *apart}}}
+  finds: [[error wrong-type, a whole number], [warning rollout-blocked, it needs 18446744073709551615 nodes]]

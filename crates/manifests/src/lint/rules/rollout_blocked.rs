@@ -58,7 +58,7 @@ fn check(subject: &Subject, report: &mut Reporter) {
             format!("it has {} for {}", count(room, &domain), count(replicas, "replica"))
         }
         Room::One => format!("both need the same {domain}"),
-        Room::Unknown => format!("it needs {}", count(replicas + 1, &domain)),
+        Room::Unknown => format!("it needs {}", count(replicas.saturating_add(1), &domain)),
     };
     let (at, cause) = match port {
         Some(port) => (
