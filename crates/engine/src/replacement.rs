@@ -7,9 +7,8 @@ use k8s_openapi::api::core::v1::TopologySpreadConstraint;
 use crate::{
     creation::{Admitter, Refused, as_daemon},
     pod::{Affinity, PodSpec},
-    scheduler::{NodeInfo, Reason, State, Trial, unwanted, worth_showing},
+    scheduler::{NodeInfo, State, Trial, describe, unwanted},
     snapshot::Pod,
-    words,
 };
 
 /// What becomes of a new pod.
@@ -78,11 +77,6 @@ pub(crate) fn daemon_template(template: &Pod) -> Pod {
     let mut draft = template.spec.written.clone();
     as_daemon(&mut draft);
     Pod { spec: Arc::new(draft.into()), ..template.clone() }
-}
-
-/// Reasons as one clause.
-pub(crate) fn describe(reasons: &[Reason]) -> String {
-    words::list(worth_showing(reasons), 3)
 }
 
 /// The fields that a profile can set in which two pods differ.

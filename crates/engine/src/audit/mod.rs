@@ -11,8 +11,8 @@ use crate::{
     assessment::assess,
     creation::Admitter,
     pinned,
-    replacement::{changed_fields, daemon_template, describe},
-    scheduler::{NodeInfo, Reason, State, unwanted},
+    replacement::{changed_fields, daemon_template},
+    scheduler::{NodeInfo, Reason, State, describe, unwanted},
     snapshot::{Kind, NotChecked, Origin, Pod, Snapshot},
     words,
 };

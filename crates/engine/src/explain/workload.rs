@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Explainer, Explanation, Topic, Verdict, fix::Patient};
 use crate::{
-    replacement::{Fate, describe, fate},
-    scheduler::{Trial, note_unmodelled},
+    replacement::{Fate, fate},
+    scheduler::{Trial, describe, note_unmodelled},
     snapshot::{Kind, Pod, Workload},
     words::{self, count},
 };

@@ -8,11 +8,13 @@ mod reason;
 mod state;
 mod topology;
 mod unmodelled;
+mod wording;
 
 pub use reason::Plugin;
 pub(crate) use reason::{ClaimTrouble, Reason, Rule, VolumeTrouble};
 pub(crate) use state::{NodeInfo, State};
 pub(crate) use unmodelled::{note_preemption, note_unmodelled};
+pub(crate) use wording::{describe, worth_showing};
 
 use crate::snapshot::{Pod, Resource};
 
@@ -93,20 +95,4 @@ pub(crate) fn unwanted<'a>(pod: &'a Pod, node: &'a NodeInfo) -> Vec<Reason<'a>> 
         filter(node, &mut reasons);
     }
     reasons
-}
-
-/// The reasons without those that only repeat another.
-pub(crate) fn worth_showing<'r, 'a>(
-    reasons: &'r [Reason<'a>],
-) -> impl Iterator<Item = &'r Reason<'a>> {
-    reasons.iter().filter(|reason| match reason {
-        Reason::Taint(taint) if taint.is_cordon() => {
-            !reasons.iter().any(|it| matches!(it, Reason::Cordoned))
-        }
-        // Replicas that avoid each other do so in both directions.
-        Reason::AvoidedBy { term, .. } => {
-            !reasons.iter().any(|it| matches!(it, Reason::Avoids { term: own, .. } if own == term))
-        }
-        _ => true,
-    })
 }

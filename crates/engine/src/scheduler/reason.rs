@@ -1,7 +1,5 @@
 //! Why a pod cannot go on a node. A reason holds its evidence, and is worded only when shown.
 
-use std::fmt;
-
 use k8s_openapi::api::core::v1::PodSchedulingGate;
 use serde::Serialize;
 
@@ -9,7 +7,6 @@ use crate::{
     node::Mark,
     selector::Requirement,
     snapshot::{HostPort, Pod, PodTerm, Resource},
-    words,
 };
 
 /// kube-scheduler's own name for a filter.
@@ -220,181 +217,6 @@ impl<'a> Reason<'a> {
             Self::Taint(taint) => taint.evicts(),
             Self::Label { .. } | Self::NoUsableTerm | Self::Port { .. } | Self::Room { .. } => true,
             _ => false,
-        }
-    }
-}
-
-fn pods(term: &PodTerm) -> String {
-    term.pods.as_ref().map_or("nothing".to_owned(), ToString::to_string)
-}
-
-fn having(key: &str, found: Option<&str>) -> String {
-    found.map_or(format!("has no label {key}"), |value| format!("has {key}={value}"))
-}
-
-fn room(
-    f: &mut fmt::Formatter<'_>,
-    resource: &Resource,
-    wanted: i64,
-    used: i64,
-    all: i64,
-) -> fmt::Result {
-    if *resource == Resource::Pods {
-        return write!(f, "the node has {used} pods, and allows {all}");
-    }
-    write!(f, "the pod needs {} {resource}, but ", resource.quantity(wanted))?;
-    if all == 0 {
-        return f.write_str("the node has none");
-    }
-    let [free, all, used] = [(all - used).max(0), all, used].map(|it| resource.quantity(it));
-    write!(f, "{free} is free ({all} allocatable - {used} requested)")
-}
-
-impl fmt::Display for Reason<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Gated(gates) => {
-                write!(
-                    f,
-                    "the scheduling gate {} holds the pod back",
-                    words::list(gates.iter().map(|it| &it.name), 4)
-                )
-            }
-            Self::PinnedElsewhere(node) => write!(f, "nodeName pins the pod to {node}"),
-            Self::Cordoned => f.write_str("the node is cordoned"),
-            Self::Taint(taint) => write!(f, "the taint {taint} is not tolerated"),
-            Self::Label { rule, wanted, found } => {
-                let rule = if rule == Rule::Selector { "nodeSelector" } else { "node affinity" };
-                write!(f, "{rule} needs {wanted}")?;
-                if wanted.is_on_name() {
-                    Ok(())
-                } else {
-                    write!(f, ", but the node {}", having(&wanted.key, found))
-                }
-            }
-            Self::NoUsableTerm => f.write_str(
-                "every term of the node affinity is empty or malformed, so none matches",
-            ),
-            Self::Port { port, holder } => write!(f, "host port {port} is held by {holder}"),
-            Self::Room { resource, wanted, used, allocatable } => {
-                room(f, resource, wanted, used, allocatable)
-            }
-            Self::NoCompanion { term, domain: None, .. } => {
-                write!(
-                    f,
-                    "pod affinity needs the label {}, which the node lacks",
-                    term.topology_key
-                )
-            }
-            Self::NoCompanion { term, domain: Some(domain), .. } => {
-                write!(
-                    f,
-                    "pod affinity needs a pod with {} in {}={domain}, and there is none that meets every term",
-                    pods(term),
-                    term.topology_key
-                )
-            }
-            Self::Avoids { term, domain, other, .. } => {
-                write!(
-                    f,
-                    "anti-affinity to {} keeps the pod from {other} in {}={domain}",
-                    pods(term),
-                    term.topology_key
-                )
-            }
-            Self::AvoidedBy { term, domain, other } => {
-                write!(
-                    f,
-                    "{other} in {}={domain} has anti-affinity to {}",
-                    term.topology_key,
-                    pods(term)
-                )
-            }
-            Self::NoDomain { key, .. } => {
-                write!(f, "the spread needs the label {key}, which the node lacks")
-            }
-            Self::Skew { key, domain, pods, emptiest, most, .. } => {
-                write!(f, "the spread over {key} would put {pods} in {domain} against ")?;
-                match emptiest {
-                    Some((other, least)) => {
-                        write!(f, "{least} in {other}: a skew of {}", pods - least)?;
-                    }
-                    None => write!(
-                        f,
-                        "0, as there are fewer domains than minDomains: a skew of {pods}"
-                    )?,
-                }
-                write!(f, ", above maxSkew {most}")
-            }
-            Self::Claim { name, trouble } => write!(f, "claim {name} {trouble}"),
-            Self::Volume { claim, trouble } => write!(f, "claim {claim} {trouble}"),
-            Self::Zone { volume, key, zones, found } => {
-                write!(
-                    f,
-                    "volume {volume} is in {}, but the node {}",
-                    zones.replace("__", " or "),
-                    having(key, found)
-                )
-            }
-            Self::DiskInUse { disk, holder } => write!(f, "{disk} is in use by {holder}"),
-            Self::ClaimInUse { claim, holder } => {
-                write!(f, "claim {claim} is ReadWriteOncePod, and in use by {holder}")
-            }
-            Self::TooManyVolumes { driver, attached, new, limit } => {
-                write!(
-                    f,
-                    "{driver} has {attached} attached to the node and the pod needs {new} more, above its limit of {limit}"
-                )
-            }
-        }
-    }
-}
-
-impl fmt::Display for ClaimTrouble<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Missing => f.write_str("does not exist"),
-            Self::Deleting => f.write_str("is being deleted"),
-            Self::VolumeMissing(volume) => {
-                write!(f, "is bound to volume {volume}, which does not exist")
-            }
-            Self::Unbound => f.write_str(
-                "is not bound yet, and must be before a node is chosen; its events say why",
-            ),
-            Self::ClassMissing(class) => {
-                write!(f, "needs StorageClass {class}, which does not exist")
-            }
-        }
-    }
-}
-
-impl fmt::Display for VolumeTrouble<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Elsewhere { volume, wanted } => {
-                let wanted = wanted.map_or("another node".to_owned(), ToString::to_string);
-                write!(f, "is bound to volume {volume}, which needs {wanted}")
-            }
-            Self::BeingMadeFor(node) => write!(f, "is already being provisioned for {node}"),
-            Self::NoneAvailable { class } => {
-                write!(
-                    f,
-                    "has no free volume that suits it on this node, and StorageClass {class} provisions none"
-                )
-            }
-            Self::OutsideTopology { class } => {
-                write!(
-                    f,
-                    "cannot be provisioned here: the node is outside the allowedTopologies of StorageClass {class}"
-                )
-            }
-            Self::NoCapacity { class, bytes } => {
-                write!(
-                    f,
-                    "needs {}, more than StorageClass {class} can provision for this node",
-                    Resource::Memory.quantity(*bytes)
-                )
-            }
         }
     }
 }
