@@ -8,7 +8,7 @@ use crate::{
     finding::Concern,
     merge::{Binding, Context, merge},
     node_terms::{self, Term},
-    pod::{Pod, PodSpec},
+    pod::{Annotations, Pod, PodSpec},
     selector::Selector,
 };
 
@@ -68,10 +68,14 @@ pub fn assess(pod: &Pod, profiles: &[&Profile], context: Context, waiting: bool)
     }
 }
 
+/// The profiles in a pod's stamp, with the hash of each.
+pub(crate) fn stamp(annotations: Option<&Annotations>) -> impl Iterator<Item = (&str, &str)> {
+    let stamp = annotations.and_then(|it| it.applied.as_deref()).unwrap_or_default();
+    stamp.split(',').filter_map(|entry| entry.split_once('@'))
+}
+
 fn has_earlier_stamp(pod: &Pod, profile: &Profile) -> bool {
-    let stamp = pod.annotations().and_then(|it| it.applied.as_deref()).unwrap_or_default();
-    let mut entries = stamp.split(',').filter_map(|entry| entry.split_once('@'));
-    entries.any(|(name, hash)| name == profile.name() && hash != profile.hash())
+    stamp(pod.annotations()).any(|(name, hash)| name == profile.name() && hash != profile.hash())
 }
 
 /// Tolerations are all that can be added to an existing pod. Alone they could let it run where, or

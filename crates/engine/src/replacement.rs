@@ -1,7 +1,5 @@
 //! What would take a pod's place, and where that would go.
 
-use std::sync::Arc;
-
 use k8s_openapi::api::core::v1::TopologySpreadConstraint;
 
 use crate::{
@@ -76,7 +74,7 @@ pub(crate) fn daemon_node<'a>(pod: &Pod, state: &'a State) -> Option<&'a NodeInf
 pub(crate) fn daemon_template(template: &Pod) -> Pod {
     let mut draft = template.spec.written.clone();
     as_daemon(&mut draft);
-    Pod { spec: Arc::new(draft.into()), ..template.clone() }
+    template.with_spec(draft)
 }
 
 /// The fields that a profile can set in which two pods differ.
@@ -114,11 +112,7 @@ pub(crate) fn changed_fields(old: &Pod, new: &Pod) -> Vec<&'static str> {
         ("nodeSelector", old.spec.nodes.labels != new.spec.nodes.labels),
         ("affinity", affinity(a) != affinity(b)),
         ("topologySpreadConstraints", spread(a) != spread(b)),
-        (
-            "schedulerName",
-            text(&a.scheduler_name, "default-scheduler")
-                != text(&b.scheduler_name, "default-scheduler"),
-        ),
+        ("schedulerName", old.other_scheduler() != new.other_scheduler()),
         ("priorityClassName", text(&a.priority_class_name, "") != text(&b.priority_class_name, "")),
         ("runtimeClassName", text(&a.runtime_class_name, "") != text(&b.runtime_class_name, "")),
         (
@@ -132,11 +126,7 @@ pub(crate) fn changed_fields(old: &Pod, new: &Pod) -> Vec<&'static str> {
                 != (text(&b.dns_policy, "ClusterFirst"), &b.dns_config),
         ),
         ("resources", old.spec.requests != new.spec.requests),
-        (
-            "grace period",
-            a.termination_grace_period_seconds.unwrap_or(30)
-                != b.termination_grace_period_seconds.unwrap_or(30),
-        ),
+        ("grace period", old.grace_seconds() != new.grace_seconds()),
         ("preStop", hooks(a) != hooks(b)),
     ]
     .into_iter()

@@ -99,8 +99,7 @@ pub struct Audit {
 
 /// Audits the pods of one namespace, or of all.
 pub fn audit(snapshot: &Snapshot, namespace: Option<&str>) -> Audit {
-    let (state, admitter) =
-        (State::new(snapshot), Admitter::new(snapshot, snapshot.policies.clone()));
+    let (state, admitter) = (State::new(snapshot), Admitter::current(snapshot));
     let mut not_checked = NotChecked::new();
     let findings = findings(&state, &admitter, namespace, &mut not_checked);
     Audit { pools: pools::summarise(&state), findings, not_checked }

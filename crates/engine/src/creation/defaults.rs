@@ -9,7 +9,7 @@ use super::{Refused, limit_range};
 use crate::{
     pod::{PodSpec, Present},
     selector::Labels,
-    snapshot::{Draft, Kind, Snapshot},
+    snapshot::{DEFAULT_GRACE_SECONDS, Draft, Kind, Snapshot},
     words,
 };
 
@@ -73,7 +73,7 @@ pub(super) fn apply(
     limit_range::apply_defaults(draft, namespace, snapshot);
 
     let spec = &mut draft.placement;
-    spec.termination_grace_period_seconds.get_or_insert(30);
+    spec.termination_grace_period_seconds.get_or_insert(DEFAULT_GRACE_SECONDS);
     let all = spec.tolerations.get_or_insert_default();
     for new in OUTAGES.map(|it| toleration(it, "NoExecute", Some(300))) {
         let is_open = |own: &Option<String>, wanted| {

@@ -15,10 +15,11 @@ use crate::{
     Catalog, Profile,
     access::{self, Change, Intrusion},
     admission::admit,
+    assessment::assess,
     catalog::Policies,
     merge::{Binding, Context},
     pinned,
-    snapshot::{Draft, Kind, Node, NotChecked, Origin, Pod, Shape, Snapshot},
+    snapshot::{Kind, Node, NotChecked, Pod, Shape, Snapshot},
     words,
 };
 
@@ -48,6 +49,11 @@ impl<'s> Admitter<'s> {
             default_priority_classes: defaults.map(|(name, _)| name.clone()).collect(),
             seen: RefCell::default(),
         }
+    }
+
+    /// Under the policies that the cluster has now.
+    pub(crate) fn current(snapshot: &'s Snapshot) -> Self {
+        Self::new(snapshot, snapshot.policies.clone())
     }
 
     pub(crate) fn policies(&self) -> &Policies {
@@ -83,6 +89,13 @@ impl<'s> Admitter<'s> {
             .profiles
     }
 
+    /// A Pending pod with the tolerations that the operator would add in place, if it would.
+    pub(crate) fn repaired(&self, pod: &Pod) -> Option<Pod> {
+        let assessment =
+            assess(&pod.projection(), &self.profiles(pod), self.context(pod.binding()), true);
+        Some(pod.with_placement(assessment.repaired?.spec?))
+    }
+
     /// Creates a pod from a template. `node` is the one that it is pinned to or made for.
     pub(crate) fn create(&self, template: &Pod, node: Option<&Node>) -> Created {
         let (pod, warnings) = self.mutated(template)?;
@@ -100,10 +113,7 @@ impl<'s> Admitter<'s> {
                 PinnedAction::UseScheduler => {
                     let placement =
                         pinned::unpinned(&template.projection()).spec.unwrap_or_default();
-                    let unpinned = template
-                        .with_spec(Draft { placement, rest: template.spec.written.rest.clone() });
-                    return self
-                        .create(&Pod { node: None, origin: Origin::Scheduled, ..unpinned }, None);
+                    return self.create(&template.with_placement(placement).unpinned(), None);
                 }
             }
         }

@@ -123,8 +123,7 @@ pub struct Steps {
 
 /// Decides what to do about each finding. Replacements compete for room, as in a plan.
 pub fn steps(snapshot: &Snapshot, filter: &Filter) -> Steps {
-    let (mut state, admitter) =
-        (State::new(snapshot), Admitter::new(snapshot, snapshot.policies.clone()));
+    let (mut state, admitter) = (State::new(snapshot), Admitter::current(snapshot));
     let mut all = Steps::default();
     let mut findings =
         audit::findings(&state, &admitter, filter.namespace.as_deref(), &mut all.not_checked);

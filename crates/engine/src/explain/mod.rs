@@ -130,7 +130,7 @@ impl<'s> Explainer<'s> {
     pub fn new(snapshot: &'s Snapshot) -> Self {
         let mut not_checked = NotChecked::new();
         snapshot.note_basic_gaps(&mut not_checked);
-        let admitter = Admitter::new(snapshot, snapshot.policies.clone());
+        let admitter = Admitter::current(snapshot);
         Self { snapshot, state: State::new(snapshot), admitter, not_checked }
     }
 

@@ -154,7 +154,7 @@ impl<'s> Explainer<'s> {
 }
 
 fn how_it_leaves(explanation: &mut Explanation, pod: &Pod) {
-    let grace = pod.placement().termination_grace_period_seconds.unwrap_or(30);
+    let grace = pod.grace_seconds();
     explanation.note(Topic::Termination, format!("It has {grace}s to stop, and is then killed."));
     let mut has_hook = false;
     for container in pod.placement().containers.iter().flatten() {

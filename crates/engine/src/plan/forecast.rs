@@ -9,12 +9,11 @@ use super::{
     keeper::Changed,
 };
 use crate::{
-    assessment::assess,
     audit::Subject,
     creation::Admitter,
     replacement::{Fate, changed_fields, daemon_template, fate, schedule},
     scheduler::{NodeInfo, Reason, State, Trial, note_preemption, note_unmodelled, unwanted},
-    snapshot::{Draft, Kind, Ledger, Pod, Shape, Snapshot},
+    snapshot::{Kind, Ledger, Pod, Shape, Snapshot},
     words,
 };
 
@@ -120,22 +119,9 @@ impl<'s> Forecast<'_, 's> {
 
     /// Places a Pending pod, and says whether that worked.
     fn try_waiting(&mut self, pod: &Arc<Pod>) -> bool {
-        let mut now = Pod::clone(pod);
-        if self.edits_policies {
-            let assessment = assess(
-                &pod.projection(),
-                &self.new.profiles(pod),
-                self.new.context(pod.binding()),
-                true,
-            );
-            if let Some(placement) = assessment
-                .repaired
-                .and_then(|it| it.spec)
-                .filter(|_| !self.new.policies().is_paused())
-            {
-                now = pod.with_spec(Draft { placement, rest: pod.spec.written.rest.clone() });
-            }
-        }
+        let repairs = self.edits_policies && !self.new.policies().is_paused();
+        let repaired = if repairs { self.new.repaired(pod) } else { None };
+        let now = repaired.unwrap_or_else(|| Pod::clone(pod));
         if let Fate::Placed(now, node) = schedule(now, &self.state) {
             if Trial::new(pod, self.before).choose().is_err() {
                 note_unmodelled(pod, &self.state, &mut self.plan.not_checked);

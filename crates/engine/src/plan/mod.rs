@@ -100,7 +100,7 @@ pub fn plan(snapshot: &Snapshot, change: &Change) -> Result<Plan, InvalidChange>
     for it in &changed {
         state.replace_node(it.index, Arc::clone(&it.after));
     }
-    let admitters = [snapshot.policies.clone(), policies].map(|it| Admitter::new(snapshot, it));
+    let admitters = [Admitter::current(snapshot), Admitter::new(snapshot, policies)];
     forecast::run(state, &admitters, &changed, &mut plan);
     plan.effects.sort_by(|a, b| (a.kind, &a.subject).cmp(&(b.kind, &b.subject)));
     Ok(plan)

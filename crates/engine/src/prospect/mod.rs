@@ -60,7 +60,7 @@ impl<'s> Prospects<'s> {
         let pools = snapshot.policies.pools.values().filter_map(|it| it.usable());
         let on_nodes = snapshot.nodes().flat_map(crate::node::Node::taints);
         let taints = pools.flat_map(Rules::taints).cloned().chain(on_nodes).collect();
-        Self { snapshot, admitter: Admitter::new(snapshot, snapshot.policies.clone()), taints }
+        Self { snapshot, admitter: Admitter::current(snapshot), taints }
     }
 
     /// Reads the manifest of a pod or a workload, which names its namespace.

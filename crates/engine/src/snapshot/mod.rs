@@ -23,7 +23,7 @@ use k8s_openapi::api::{core::v1::LimitRangeItem, node::v1::RuntimeClass};
 pub use kind::Kind;
 pub use load::{LoadError, Loader};
 pub(crate) use node::{Node, NodeRule};
-pub(crate) use pod::{Origin, Phase, Shape};
+pub(crate) use pod::{DEFAULT_GRACE_SECONDS, Origin, Phase, Shape};
 pub use pod::{Owner, Pod};
 pub use redact::Redactor;
 pub use resources::Resource;

@@ -2,14 +2,19 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use berth_api::names::DEFAULT_SCHEDULER;
 use k8s_openapi::api::core::v1::Toleration;
 
 use super::{Draft, Kind, Resources, Spec, storage::Volume};
 use crate::{
+    assessment,
     merge::Binding,
     pod::{self, Metadata, PodSpec},
     selector::Labels,
 };
+
+/// What the API server gives a pod that sets no grace period.
+pub(crate) const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// A pod. What it has in common with other pods is shared with them.
 #[derive(Clone, Debug)]
@@ -107,7 +112,7 @@ impl Pod {
         self.placement()
             .scheduler_name
             .as_deref()
-            .filter(|it| !["", "default-scheduler"].contains(it))
+            .filter(|it| !["", DEFAULT_SCHEDULER].contains(it))
     }
 
     pub(crate) fn priority(&self) -> i32 {
@@ -119,10 +124,13 @@ impl Pod {
         self.resizing.as_deref().unwrap_or(&self.spec.requests)
     }
 
+    pub(crate) fn grace_seconds(&self) -> i64 {
+        self.placement().termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)
+    }
+
     /// How long it may take to stop.
     pub fn grace_period(&self) -> Duration {
-        let seconds = self.placement().termination_grace_period_seconds.unwrap_or(30);
-        Duration::from_secs(seconds.clamp(0, u32::MAX.into()).unsigned_abs())
+        Duration::from_secs(self.grace_seconds().clamp(0, u32::MAX.into()).unsigned_abs())
     }
 
     /// Whether it is Ready, and not on its way out.
@@ -171,8 +179,7 @@ impl Pod {
 
     /// The profiles in its stamp, with the hash of each.
     pub(crate) fn stamp(&self) -> impl Iterator<Item = (&str, &str)> {
-        let stamp = self.metadata.annotations.as_ref().and_then(|it| it.applied.as_deref());
-        stamp.unwrap_or_default().split(',').filter_map(|entry| entry.split_once('@'))
+        assessment::stamp(self.metadata.annotations.as_ref())
     }
 
     /// Who set its `nodeName`, as far as that is known.
@@ -198,6 +205,15 @@ impl Pod {
 
     pub(crate) fn with_spec(&self, draft: Draft) -> Self {
         Self { spec: Arc::new(draft.into()), ..self.clone() }
+    }
+
+    pub(crate) fn with_placement(&self, placement: PodSpec) -> Self {
+        self.with_spec(Draft { placement, rest: self.spec.written.rest.clone() })
+    }
+
+    /// The pod without its `nodeName`, and so left to a scheduler.
+    pub(crate) fn unpinned(self) -> Self {
+        Self { node: None, origin: Origin::Scheduled, ..self }
     }
 
     pub(crate) fn with_label(mut self, key: &str, value: &str) -> Self {

@@ -17,7 +17,7 @@ use crate::{
     creation::Admitter,
     plan::Keeper,
     scheduler::{Reason, State, Trial},
-    snapshot::{Draft, Node, Origin, Pod},
+    snapshot::{Draft, Node, Pod},
     words,
 };
 
@@ -160,7 +160,7 @@ impl Search<'_, '_> {
             let template = &self.patient.template;
             let pod =
                 attempt.draft.clone().map_or_else(|| template.clone(), |it| template.with_spec(it));
-            if attempt.unpins { Pod { node: None, origin: Origin::Scheduled, ..pod } } else { pod }
+            if attempt.unpins { pod.unpinned() } else { pod }
         });
         let verdict = self
             .patient

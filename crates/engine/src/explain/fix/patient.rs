@@ -9,7 +9,6 @@ use serde_json::json;
 use super::{Fix, patch};
 use crate::{
     Profile,
-    assessment::assess,
     catalog::NAMESPACE_NAME_LABEL,
     creation::Admitter,
     merge::FUNCTION_LABEL,
@@ -223,12 +222,7 @@ impl<'a> Patient<'a> {
             "echo {} | kubectl apply -f -",
             word(&format!("\n{}\n", yaml(&manifest)))
         )];
-        let is_repaired = |pod: &Pod| {
-            assess(&pod.projection(), &after.profiles(pod), after.context(pod.binding()), true)
-                .repaired
-                .is_some()
-        };
-        if self.stored.is_some_and(|pod| !is_repaired(pod)) {
+        if self.stored.is_some_and(|pod| after.repaired(pod).is_none()) {
             commands.push(format!(
                 "kubectl wait --for condition=Ready placementprofile {}",
                 word(&name)
