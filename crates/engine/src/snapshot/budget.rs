@@ -1,6 +1,6 @@
 //! Disruption budgets, as the Eviction API applies them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
@@ -40,29 +40,23 @@ impl<'a> Ledger<'a> {
         Self { snapshot, spent: HashMap::new() }
     }
 
+    fn selecting(&self, pod: &Pod) -> impl Iterator<Item = &'a Budget> {
+        let all = self.snapshot.budgets.get(&*pod.namespace).into_iter().flat_map(BTreeMap::values);
+        all.filter(|it| it.selector.as_ref().is_some_and(|it| it.matches(pod.labels())))
+    }
+
     /// The budgets that evicting this pod would draw on.
-    pub(crate) fn budgets(&self, pod: &'a Pod) -> Vec<&'a Budget> {
+    fn budgets(&self, pod: &Pod) -> Vec<&'a Budget> {
         let guards = |budget: &&Budget| {
-            (pod.phase == Phase::Ready || pod.phase == Phase::Running && !budget.frees_unready)
-                && budget.selector.as_ref().is_some_and(|it| it.matches(pod.labels()))
+            pod.phase == Phase::Ready || pod.phase == Phase::Running && !budget.frees_unready
         };
-        let all = self.snapshot.budgets.get(&*pod.namespace);
-        all.iter().flat_map(|all| all.values()).filter(guards).collect()
+        self.selecting(pod).filter(guards).collect()
     }
 
     /// Says so if several budgets select a pod, since the Eviction API then refuses it.
     pub(crate) fn overlap(&self, pod: &Pod) -> Option<String> {
-        let all = self
-            .snapshot
-            .budgets
-            .get(&*pod.namespace)
-            .filter(|_| pod.phase != Phase::Pending)?
-            .values();
-        let names: Vec<_> = all
-            .filter(|it| it.selector.as_ref().is_some_and(|it| it.matches(pod.labels())))
-            .map(|it| &it.name)
-            .collect();
-        (names.len() > 1).then(|| {
+        let names: Vec<_> = self.selecting(pod).map(|it| &it.name).collect();
+        (names.len() > 1 && pod.phase != Phase::Pending).then(|| {
             format!(
                 "the budgets {} all select it, so it cannot be evicted; keep one",
                 words::list(names, 3)

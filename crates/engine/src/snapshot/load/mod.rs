@@ -47,6 +47,10 @@ impl LoadError {
     }
 }
 
+fn namespace_or_default(written: &str) -> &str {
+    if written.is_empty() { "default" } else { written }
+}
+
 /// Text that begins with a JSON value.
 struct Input<'a> {
     json: &'a [u8],
@@ -164,7 +168,7 @@ impl Loader {
 
     /// Applying a claim again leaves it bound as it is.
     fn propose_claim(&mut self, claim: k8s_openapi::api::core::v1::PersistentVolumeClaim) {
-        let namespace = claim.metadata.namespace.clone().unwrap_or_default();
+        let namespace = objects::namespace(&claim.metadata);
         let claim = super::storage::Claim { state: ClaimState::Planned, ..claim.into() };
         let claims = self.snapshot.storage.claims.entry(namespace).or_default();
         claims.entry(claim.name.clone()).or_insert(claim);

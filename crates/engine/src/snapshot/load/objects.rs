@@ -19,16 +19,16 @@ use k8s_openapi::{
 use serde::Deserialize;
 use serde_json::{Error, Value};
 
-use super::Input;
+use super::{Input, namespace_or_default};
 use crate::{
     Profile,
     catalog::NAMESPACE_NAME_LABEL,
     cluster::ClusterPolicy,
     node,
     pool::Pool,
-    snapshot::{Kind, Namespaced, Node, PriorityClass, Resources, Snapshot},
+    snapshot::{Kind, Namespaced, Node, PriorityClass, Resources, Scheduler, Snapshot},
+    status::READY,
 };
-use crate::{snapshot::Scheduler, status::READY};
 
 #[derive(Deserialize)]
 struct WireNode {
@@ -57,9 +57,12 @@ fn name(metadata: &ObjectMeta) -> String {
     metadata.name.clone().unwrap_or_default()
 }
 
+pub(super) fn namespace(metadata: &ObjectMeta) -> String {
+    namespace_or_default(metadata.namespace.as_deref().unwrap_or_default()).to_owned()
+}
+
 fn put<T>(all: &mut Namespaced<T>, metadata: &ObjectMeta, value: T) {
-    let namespace = metadata.namespace.clone().unwrap_or_else(|| "default".to_owned());
-    all.entry(namespace).or_default().insert(name(metadata), value);
+    all.entry(namespace(metadata)).or_default().insert(name(metadata), value);
 }
 
 impl Snapshot {

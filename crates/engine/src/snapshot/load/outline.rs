@@ -138,6 +138,17 @@ outlines! {
     }
 }
 
+impl Metadata<'_> {
+    /// Its name, or the prefix of the one that it will be given.
+    pub(super) fn name(&self) -> &str {
+        text(self.name.as_ref().or(self.generate_name.as_ref()))
+    }
+
+    pub(super) fn namespace(&self) -> &str {
+        super::namespace_or_default(text(self.namespace.as_ref()))
+    }
+}
+
 impl Spec<'_> {
     /// Drops the variables that cannot be a timeout, which are most of a large spec.
     pub(super) fn trim(&mut self) {

@@ -124,10 +124,9 @@ impl Pods {
         let is = |value: Option<&RawValue>, text: &str| {
             value.is_some_and(|it| it.get().trim_matches('"') == text)
         };
-        let namespace = Some(text(metadata.namespace.as_ref())).filter(|it| !it.is_empty());
         Ok(Pod {
-            namespace: self.name(namespace.unwrap_or("default")),
-            name: text(metadata.name.as_ref().or(metadata.generate_name.as_ref())).to_owned(),
+            namespace: self.name(metadata.namespace()),
+            name: metadata.name().to_owned(),
             uid: text(metadata.uid.as_ref()).to_owned(),
             owner: None,
             metadata: self

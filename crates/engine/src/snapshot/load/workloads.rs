@@ -96,11 +96,10 @@ impl Wire<'_> {
         if let Some(job) = spec.job_template.take() {
             spec = job.spec.unwrap_or_default();
         }
-        let name = text(metadata.name.as_ref().or(metadata.generate_name.as_ref())).to_owned();
-        let namespace = Some(text(metadata.namespace.as_ref())).filter(|it| !it.is_empty());
+        let name = metadata.name().to_owned();
 
         let mut template = pods.template(spec.template.unwrap_or_default())?;
-        template.namespace = pods.name(namespace.unwrap_or("default"));
+        template.namespace = pods.name(metadata.namespace());
         template.name.clone_from(&name);
         template.owner = Some(Arc::new(Owner::of(kind, &name)));
         for claim in spec.volume_claim_templates.into_iter().flatten() {
