@@ -82,7 +82,7 @@ impl NodeRule {
         self.labels.iter().all(|it| node.passes(it)) && self.matches_a_term(node)
     }
 
-    pub(crate) fn matches_a_term(&self, node: &Node) -> bool {
+    fn matches_a_term(&self, node: &Node) -> bool {
         let matches = |term: &Vec<Requirement>| term.iter().all(|it| node.passes(it));
         self.terms.as_ref().is_none_or(|terms| terms.iter().any(matches))
     }

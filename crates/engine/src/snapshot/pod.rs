@@ -28,7 +28,7 @@ pub struct Pod {
     /// Its `nodeName`.
     pub node: Option<Arc<str>>,
     /// What created it.
-    pub owner: Option<Arc<Owner>>,
+    pub(crate) owner: Option<Arc<Owner>>,
     pub(crate) metadata: Arc<Metadata>,
     pub(crate) spec: Arc<Spec>,
     /// The volumes that bear on scheduling.
@@ -44,7 +44,7 @@ pub struct Pod {
 
 /// An owner reference.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Owner {
+pub(crate) struct Owner {
     pub(crate) api_version: String,
     pub(crate) kind: String,
     pub(crate) name: String,
@@ -57,7 +57,7 @@ impl Owner {
     }
 
     /// Its kind, if that is one of Kubernetes' workloads.
-    pub fn workload_kind(&self) -> Option<Kind> {
+    pub(crate) fn workload_kind(&self) -> Option<Kind> {
         Kind::of(&self.api_version, &self.kind).filter(|it| Kind::WORKLOADS.contains(it))
     }
 }
@@ -134,12 +134,12 @@ impl Pod {
     }
 
     /// Whether it is Ready, and not on its way out.
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         self.phase == Phase::Ready
     }
 
     /// Whether it has neither finished nor been deleted.
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         !matches!(self.phase, Phase::Terminating | Phase::Finished)
     }
 

@@ -8,7 +8,7 @@ use crate::quantity::Amount;
 
 /// Something that a node has a limited amount of.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Resource {
+pub(crate) enum Resource {
     /// Counted in thousandths.
     Cpu,
     /// Counted in bytes.
@@ -44,7 +44,7 @@ impl Resource {
     }
 
     /// A number of units as an exact quantity: `1500m`, `2`, `512Mi`.
-    pub fn quantity(&self, units: i64) -> String {
+    pub(crate) fn quantity(&self, units: i64) -> String {
         let is_bytes = ["memory", "storage", "hugepages"].iter().any(|it| self.name().contains(it));
         let scales: &[(i64, &str)] = match self {
             Self::Cpu => &[(1000, ""), (1, "m")],
