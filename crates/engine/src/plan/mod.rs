@@ -71,7 +71,7 @@ pub struct Effect {
 pub struct NodeChange {
     /// The node.
     pub name: String,
-    /// Such as `+taint a=b:NoSchedule`, `-label c=d`, `cordoned` or `deleted`.
+    /// Such as `+taint a=b:NoSchedule`, `-label c=d`, `drained` or `deleted`.
     pub changes: Vec<String>,
 }
 
