@@ -57,7 +57,7 @@ impl SourceArgs {
     pub(crate) async fn open(&self, namespace: Option<&str>) -> Result<Source, Failure> {
         let Some(path) = &self.snapshot else {
             let (client, release) = self.cluster.checked_client().await?;
-            return Ok(Source { release, ..Source::live(client, namespace) });
+            return Ok(Source::live(client, release, namespace));
         };
         let mut loader = Loader::default();
         berth_manifests::snapshot::read(path, &mut loader).map_err(Mistakes)?;
@@ -83,9 +83,9 @@ pub(crate) fn queries(kinds: &[&[Kind]], namespace: Option<&str>) -> Vec<Query> 
 }
 
 impl Source {
-    pub(crate) fn live(client: Client, namespace: Option<&str>) -> Self {
+    pub(crate) fn live(client: Client, release: Option<Release>, namespace: Option<&str>) -> Self {
         let home = namespace.unwrap_or(client.default_namespace()).to_owned();
-        Self { loader: Loader::default(), client: Some(client), home, release: None }
+        Self { loader: Loader::default(), client: Some(client), home, release }
     }
 
     /// Reads more from the cluster. Files have been read in full already.

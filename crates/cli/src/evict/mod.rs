@@ -93,9 +93,9 @@ impl From<Type> for FindingType {
 
 impl Evict {
     pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
-        let (client, namespace) =
-            (self.cluster.checked_client().await?.0, self.scope.namespace.as_deref());
-        let mut source = Source::live(client.clone(), namespace);
+        let (client, release) = self.cluster.checked_client().await?;
+        let namespace = self.scope.namespace.as_deref();
+        let mut source = Source::live(client.clone(), release, namespace);
         source.read_for_moves(namespace).await?;
         let snapshot = source.loader.finish();
         let filter = Filter {
