@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use crate::{
-    Failure, Mistakes, Outcome, environment, namespace_name, output,
+    Failure, ManifestFormat, Mistakes, Outcome, environment, namespace_name, output,
     source::{SourceArgs, queries},
 };
 
@@ -54,7 +54,7 @@ pub(crate) struct Convert {
 
     /// The output's format
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
-    output: crate::render::Format,
+    output: ManifestFormat,
 
     #[command(flatten)]
     source: SourceArgs,
@@ -82,12 +82,12 @@ impl Convert {
             return Err(Mistakes(conversion.errors).into());
         }
         match self.output {
-            crate::render::Format::Yaml => {
+            ManifestFormat::Yaml => {
                 let documents: Vec<_> =
                     conversion.resources.iter().map(|it| shell::yaml(it) + "\n").collect();
                 output::emit(&documents.join("---\n"))?;
             }
-            crate::render::Format::Json => {
+            ManifestFormat::Json => {
                 let lost: Vec<_> = conversion.lost.iter().map(ToString::to_string).collect();
                 output::emit_json(
                     &json!({"apiVersion": "v1", "kind": "List", "items": conversion.resources, "lost": lost, "notChecked": []}),

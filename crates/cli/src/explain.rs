@@ -181,7 +181,7 @@ impl Explain {
         ));
         let digits = verdict.nodes.len().to_string().len();
         let label = |nodes: usize| format!("  {nodes:>digits$} ");
-        let (bullet, aside) = (format!("{:1$}-", "", digits + 4), format!("{:1$}", "", digits + 5));
+        let bullet = format!("{:1$}-", "", digits + 4);
         if !verdict.feasible_nodes.is_empty() {
             page.item(
                 GOOD.bold(),
@@ -197,7 +197,7 @@ impl Explain {
             let names = list(&cause.nodes, most_names) + &example.unwrap_or_default();
             page.item(BAD.bold(), &label(cause.nodes.len()), names);
             cause.reasons.iter().for_each(|reason| page.item(PLAIN, &bullet, reason));
-            cause.hints.iter().for_each(|hint| page.text(aside.len() + 1, DOUBTFUL, hint));
+            cause.hints.iter().for_each(|hint| page.text(bullet.len() + 1, DOUBTFUL, hint));
         }
         if let Some(rest @ [_, ..]) = verdict.causes.get(shown..) {
             let nodes = rest.iter().map(|it| it.nodes.len()).sum();

@@ -104,6 +104,14 @@ enum Format {
     Json,
 }
 
+/// The formats of output that is to be applied.
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum ManifestFormat {
+    #[default]
+    Yaml,
+    Json,
+}
+
 /// How a command ended, which is its exit status.
 #[derive(Clone, Copy)]
 enum Outcome {

@@ -8,12 +8,12 @@ use berth_manifests::{
     render::{Rendered, RenderedObject, render},
     to_yaml,
 };
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
 use crate::{
-    Failure, Outcome, namespace_name,
+    Failure, ManifestFormat, Mistakes, Outcome, namespace_name,
     output::{self, ASIDE, BAD, BOLD, GOOD, inert},
 };
 
@@ -44,30 +44,13 @@ pub(crate) struct Render {
 
     /// The output's format
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
-    output: Format,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub(crate) enum Format {
-    #[default]
-    Yaml,
-    Json,
+    output: ManifestFormat,
 }
 
 impl Render {
     pub(crate) fn run(&self) -> Result<Outcome, Failure> {
-        let fail = |errors: &[Diagnostic], outcome| {
-            errors.iter().for_each(output::error);
-            Ok(outcome)
-        };
-        let documents = match read(&self.files) {
-            Ok(documents) => documents,
-            Err(errors) => return fail(&errors, Outcome::CouldNotRun),
-        };
-        let rendered = match render(&documents, &self.namespace) {
-            Ok(rendered) => rendered,
-            Err(errors) => return fail(&errors, Outcome::CouldNotRun),
-        };
+        let documents = read(&self.files).map_err(Mistakes)?;
+        let rendered = render(&documents, &self.namespace).map_err(Mistakes)?;
         if !objects(&rendered).any(|object| berth_kind(&object.source) == Some(Kind::Profile)) {
             output::warning("the files hold no PlacementProfile; add one with -f");
         }
@@ -75,12 +58,13 @@ impl Render {
         rendered.not_checked.iter().for_each(output::not_checked);
         // Output is often piped into kubectl, which should not get half of it.
         if !rendered.refusals.is_empty() {
-            return fail(&rendered.refusals, Outcome::Findings);
+            rendered.refusals.iter().for_each(output::error);
+            return Ok(Outcome::Findings);
         }
         match self.output {
             _ if self.diff => output::show(&diff(&rendered)?)?,
-            Format::Yaml => output::emit(&self.yaml(&rendered)?)?,
-            Format::Json => output::emit_json(&self.json(&rendered))?,
+            ManifestFormat::Yaml => output::emit(&self.yaml(&rendered)?)?,
+            ManifestFormat::Json => output::emit_json(&self.json(&rendered))?,
         }
         Ok(Outcome::Clean)
     }

@@ -21,6 +21,8 @@ use serde::Deserialize;
 use super::{Check, Status, probe};
 
 const INSTALL: &str = "Install or repair it: helm upgrade --install berth charts/berth -n berth-system --create-namespace";
+const DEFINE: &str =
+    "The chart defines it; without Helm: berth crds | kubectl apply --server-side -f -";
 
 /// A leader renews its Lease every two seconds. This allows for clocks that differ.
 const LEASE_STALE_SECONDS: i64 = 60;
@@ -191,14 +193,8 @@ where
         match api.list(&ListParams::default()).await.to(format_args!("list {}", K::plural(&()))) {
             Ok(all) => all.items,
             Err(error) if error.is_not_found() => {
-                return Check::new(
-                name,
-                Status::Failed,
-                format_args!("the {} resource is not defined", K::kind(&())),
-            )
-            .advise(
-                "The chart defines it; without Helm: berth crds | kubectl apply --server-side -f -",
-            );
+                let message = format!("the {} resource is not defined", K::kind(&()));
+                return Check::new(name, Status::Failed, message).advise(DEFINE);
             }
             Err(error) => return Check::not_checked(name, &error),
         };
