@@ -145,11 +145,14 @@ impl Verdict {
             return "there are no nodes".to_owned();
         };
         let first = reasons.first().map(String::as_str).unwrap_or_default();
-        let is_everywhere = self.nodes.len() > 1
-            && self
-                .nodes
-                .iter()
-                .all(|node| node.reasons.iter().any(|it| it.message.starts_with(first)));
+        // A hint may follow the reason.
+        let is_same = |it: &Objection| {
+            it.message
+                .strip_prefix(first)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with("; "))
+        };
+        let is_everywhere =
+            self.nodes.len() > 1 && self.nodes.iter().all(|node| node.reasons.iter().any(is_same));
         let more = if reasons.len() > 1 { ", among other things" } else { "" };
         match nodes.first().filter(|_| !is_everywhere) {
             Some(node) => format!("on {node}, {first}{more}"),

@@ -222,6 +222,17 @@ fn no_fix_takes_off_a_taint_that_berth_keeps_or_that_will_pass() {
 }
 
 #[test]
+fn a_reason_is_said_of_every_node_only_if_it_is_true_of_each() {
+    let summary = |other| {
+        let job = replica("job", None, 0, "nodeSelector: {pool: gpu}");
+        explain(&cluster(&[node("a", "pool: web", ""), node("b", other, ""), job]), "job").summary
+    };
+    let reason = "nodeSelector needs pool=gpu, but the node has pool=web";
+    assert_eq!(summary("pool: web"), format!("job is Pending: on every node, {reason}."));
+    assert_eq!(summary("pool: web2"), format!("job is Pending: on a, {reason}."));
+}
+
+#[test]
 fn what_the_filters_cannot_see_is_said_only_where_it_could_matter() {
     let unchecked = |cpu, spec: &str| {
         let snapshot = cluster(&[
