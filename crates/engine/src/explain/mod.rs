@@ -8,7 +8,7 @@ mod resident;
 mod verdict;
 mod workload;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub use fix::Fix;
 use serde::Serialize;
@@ -136,7 +136,10 @@ impl<'s> Explainer<'s> {
 
     /// Explains pods and workloads. Each is judged alone, and then the manifests among them together.
     pub fn explain(&mut self, ids: &[Id]) -> Result<Vec<Explanation>, NotFound> {
-        let mut all = ids.iter().map(|id| self.one(id)).collect::<Result<Vec<_>, _>>()?;
+        // A workload that is both named and in a file must not compete with itself for room.
+        let mut seen = BTreeSet::new();
+        let ids = ids.iter().filter(|id| seen.insert(*id));
+        let mut all = ids.map(|id| self.one(id)).collect::<Result<Vec<_>, _>>()?;
         self.together(&mut all);
         for explanation in &mut all {
             explanation.notes.sort_by_key(|note| note.topic);

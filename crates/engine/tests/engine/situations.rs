@@ -233,6 +233,17 @@ fn a_reason_is_said_of_every_node_only_if_it_is_true_of_each() {
 }
 
 #[test]
+fn a_manifest_that_is_named_twice_is_placed_once() {
+    let mut loader = loaded(&[node("a", "", "")]);
+    let manifest = replica("web", None, 3, "").remove(1).to_string();
+    let id = loader.propose(Kind::ReplicaSet, manifest.as_bytes()).unwrap().unwrap();
+    let snapshot = loader.finish();
+    let all = Explainer::new(&snapshot).explain(&[id.clone(), id]).unwrap();
+    let summaries: Vec<_> = all.iter().map(|it| it.summary.as_str()).collect();
+    assert_eq!(summaries, ["A pod of web would fit 1 of 1 node."]);
+}
+
+#[test]
 fn what_the_filters_cannot_see_is_said_only_where_it_could_matter() {
     let unchecked = |cpu, spec: &str| {
         let snapshot = cluster(&[
