@@ -123,7 +123,7 @@ fn pool(page: &mut Page, pool: &PoolSummary, most: usize) {
 fn bar(page: &mut Page, name: &str, usage: Usage, unit: i128, unit_name: &str) {
     let [requested, allocatable] = [usage.requested, usage.allocatable].map(i128::from);
     let percent = (requested * 100).checked_div(allocatable).unwrap_or(0);
-    let filled = (usize::try_from(percent).unwrap_or(0) * BAR).div_ceil(100).min(BAR);
+    let filled = (usize::try_from(percent.min(100)).unwrap_or(0) * BAR).div_ceil(100);
     let style = match percent {
         90.. => BAD,
         75.. => DOUBTFUL,

@@ -113,6 +113,16 @@ fn an_audit() {
 }
 
 #[test]
+fn an_absurd_request_fills_the_bar() {
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}, "status": {"allocatable": {"cpu": "1"}}});
+    let containers = json!([{"name": "app", "resources": {"requests": {"cpu": "9P"}}}]);
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {"nodeName": "a", "containers": containers}});
+    let (printed, code) = run("audit", list(&[node, pod]).as_bytes(), "", &[]);
+    let bar = format!("{} 900000000000000000%", "█".repeat(30));
+    assert!(code == 0 && printed.contains(&bar), "{printed}");
+}
+
+#[test]
 fn five_thousand_nodes_fit_one_screen() {
     let node = |index: u32| {
         let taints = json!([{"key": format!("team-{}", index % 40), "effect": "NoSchedule"}]);
