@@ -95,10 +95,12 @@ impl Plan {
         let documents = berth_manifests::read(&self.files).map_err(Mistakes)?;
         let apply = berth_manifests::policies(&documents).map_err(Mistakes)?;
         if !self.files.is_empty() && apply == Policies::default() {
-            return Err(
+            let why = if has_scheduler_policy(&documents) {
+                "a SchedulerPolicy cannot be planned; berth lint -f checks it"
+            } else {
                 "the files hold none of Berth's resources; for a workload, use berth explain -f"
-                    .into(),
-            );
+            };
+            return Err(why.into());
         }
         let change = Change {
             apply,
@@ -113,15 +115,7 @@ impl Plan {
         let snapshot = source.loader.finish();
         snapshot.check_namespace(namespace)?;
         let mut plan = plan::plan(&snapshot, &change)?;
-        let others =
-            documents.iter().flat_map(Document::objects).filter(|it| berth_kind(it).is_none());
-        let others: Vec<_> = others.map(|it| format!("{} {}", it.kind, it.name())).collect();
-        if !others.is_empty() {
-            plan.not_checked.insert(format!(
-                "{}: only Berth's resources are planned; berth explain -f judges a workload",
-                list(others, 3)
-            ));
-        }
+        plan.not_checked.extend(unplanned(&documents));
 
         // Harm in another namespace is harm all the same, so -n hides it from the list alone.
         let (outcome, headline) = (
@@ -181,6 +175,28 @@ impl Plan {
         page.not_checked(&plan.not_checked);
         page
     }
+}
+
+fn has_scheduler_policy(documents: &[Document]) -> bool {
+    let mut objects = documents.iter().flat_map(Document::objects);
+    objects.any(|it| berth_kind(&it) == Some(berth_manifests::Kind::Scheduler))
+}
+
+/// What the files hold that a plan leaves out.
+fn unplanned(documents: &[Document]) -> Vec<String> {
+    let others = documents.iter().flat_map(Document::objects).filter(|it| berth_kind(it).is_none());
+    let others: Vec<_> = others.map(|it| format!("{} {}", it.kind, it.name())).collect();
+    let mut notes = Vec::new();
+    if !others.is_empty() {
+        notes.push(format!(
+            "{}: only Berth's resources are planned; berth explain -f judges a workload",
+            list(others, 3)
+        ));
+    }
+    if has_scheduler_policy(documents) {
+        notes.push("how a SchedulerPolicy changes where pods go".to_owned());
+    }
+    notes
 }
 
 fn headline(effects: &[Effect]) -> Page {

@@ -108,6 +108,24 @@ fn plans() {
 }
 
 #[test]
+fn a_plan_says_that_it_leaves_a_scheduler_policy_out() {
+    let resource = |kind, name, spec| {
+        format!(
+            "apiVersion: berth.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {spec}\n"
+        )
+    };
+    let policy = resource("SchedulerPolicy", "binpack", "{preset: HighNodeUtilization}");
+    let plan = |files: &str| run("plan -f app.yaml -o json", CLUSTER.as_bytes(), files, &[]);
+    let refusal = "error: a SchedulerPolicy cannot be planned; berth lint -f checks it\n";
+    assert_eq!(plan(&policy), (refusal.to_owned(), 2));
+
+    let both = [policy, resource("ClusterPlacement", "cluster", "{paused: false}")].join("---\n");
+    let report: Value = serde_json::from_str(&plan(&both).0).unwrap();
+    let note = json!("how a SchedulerPolicy changes where pods go");
+    assert!(report["notChecked"].as_array().unwrap().contains(&note), "{report}");
+}
+
+#[test]
 fn an_audit() {
     assert_snapshot!(show("audit"));
 }
