@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use berth_api::names;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Kind, storage};
@@ -195,8 +196,7 @@ impl Redactor {
                     context.pointer_mut("/windowsOptions/gmsaCredentialSpec").map(Value::take);
                 }
                 ("exec", hook) => {
-                    let command: Vec<String> =
-                        serde_json::from_value(hook["command"].take()).unwrap_or_default();
+                    let command = Vec::<String>::deserialize(&hook["command"]).unwrap_or_default();
                     *hook = sleep_of(&command).map_or(
                         json!({}),
                         |it| json!({"command": ["sleep", it.ceil_secs().to_string()]}),

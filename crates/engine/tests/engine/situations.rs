@@ -5,7 +5,7 @@ use berth_engine::{
     explain::{Explainer, Explanation, find},
     plan::{Change, NodeEdit, Nodes, plan},
     selector::Selector,
-    snapshot::{Coverage, Kind, Loader, Snapshot},
+    snapshot::{Coverage, Kind, Loader, Redactor, Snapshot},
 };
 use serde_json::{Value, json};
 
@@ -334,6 +334,13 @@ fn a_pod_that_is_both_misplaced_and_behind_its_profile_is_restarted() {
         app(Kind::StatefulSet, "db", Some("a"), 0, ""),
     ]);
     assert_eq!(steps(&snapshot, &Filter::default()), ["restart db"]);
+}
+
+#[test]
+fn a_hook_that_is_no_object_is_redacted_like_any_other() {
+    let pod = yaml("spec: {containers: [{lifecycle: {preStop: {exec: secret}}}]}");
+    let kept = Redactor::default().redact(Kind::Pod, &pod);
+    assert_eq!(kept["spec"], yaml("containers: [{lifecycle: {preStop: {exec: {}}}}]"));
 }
 
 #[test]
