@@ -25,19 +25,12 @@ pub struct StoredNode {
 }
 
 /// A node at one `resourceVersion`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Versioned {
     /// The node.
     pub node: Arc<Node>,
     /// Its version.
     pub version: String,
-}
-
-/// The version is left out, since a kubelet's every report changes that and nothing else of note.
-impl PartialEq for Versioned {
-    fn eq(&self, other: &Self) -> bool {
-        self.node == other.node
-    }
 }
 
 impl From<StoredNode> for Versioned {

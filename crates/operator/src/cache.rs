@@ -51,9 +51,23 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Cache<T> {
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
     {
+        Self::watch_for(tasks, api, fields, project, T::ne)
+    }
+
+    /// The same, but of the updates to an entry only those that are news wake the readers.
+    pub(crate) fn watch_for<K>(
+        tasks: &mut JoinSet<()>,
+        api: Api<K>,
+        fields: Option<String>,
+        project: impl FnMut(K) -> T + Send + 'static,
+        is_news: fn(&T, &T) -> bool,
+    ) -> Self
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
         let (sender, receiver) = watch::channel(None);
         let config = watcher::Config { field_selector: fields, ..watcher::Config::default() };
-        tasks.spawn(reflect(api, config.page_size(PAGE_SIZE), project, sender));
+        tasks.spawn(reflect(api, config.page_size(PAGE_SIZE), project, is_news, sender));
         Self(receiver)
     }
 }
@@ -114,6 +128,7 @@ async fn reflect<K, T: Clone + PartialEq>(
     api: Api<K>,
     config: watcher::Config,
     mut project: impl FnMut(K) -> T,
+    is_news: fn(&T, &T) -> bool,
     cache: watch::Sender<Option<Entries<T>>>,
 ) where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
@@ -138,7 +153,7 @@ async fn reflect<K, T: Clone + PartialEq>(
                 let (key, entry) = (key(&object), project(object));
                 cache.send_if_modified(|entries| {
                     let entries = entries.get_or_insert_default();
-                    let differs = entries.get(&key) != Some(&entry);
+                    let differs = entries.get(&key).is_none_or(|old| is_news(old, &entry));
                     entries.insert(key, entry);
                     differs
                 });

@@ -60,11 +60,13 @@ pub(super) async fn run(mut shared: Shared, mut registered: watch::Receiver<Opti
             }
         }
         let mut tasks = JoinSet::new();
-        let nodes = Cache::watch(
+        let nodes = Cache::watch_for(
             &mut tasks,
             Api::<StoredNode>::all(shared.client.clone()),
             None,
             Versioned::from,
+            // A kubelet's every report changes the version, and nothing else of note.
+            |old, new| old.node != new.node,
         );
         let mut controller = Controller { nodes, residents: None, writer: Writer::default() };
         loop {
