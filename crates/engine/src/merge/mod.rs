@@ -24,6 +24,7 @@ use crate::{
     Profile,
     finding::{Concern, Refusal, Warning},
     pod::{Pod, PodSpec},
+    selector::Labels,
 };
 
 /// More than anyone would read. A pod could otherwise earn one for each of thousands of containers.
@@ -100,7 +101,7 @@ pub fn merge<'a>(
             single_values::runtime_class(&mut merger, spec);
             merger.warn_if_no_node_can_match(spec);
         } else {
-            merger.warn_of_withheld_placement(spec, context.binding);
+            merger.warn_of_withheld_placement(spec, labels, context.binding);
         }
         single_values::apply(&mut merger, spec, context.default_priority_classes);
         resources::apply(&mut merger, spec);
@@ -160,14 +161,14 @@ impl<'a> Merger<'_, 'a> {
         }
     }
 
-    fn warn_of_withheld_placement(&mut self, spec: &PodSpec, binding: Binding) {
+    fn warn_of_withheld_placement(&mut self, spec: &PodSpec, labels: &Labels, binding: Binding) {
         for &profile in self.profiles {
             let settings = profile.settings();
             let places = profile.selects_nodes()
                 || settings.affinity != Affinity::default()
                 || !settings.topology_spread_constraints.is_empty()
                 || !settings.runtime_class_name.is_empty();
-            let withheld = places && would_change_placement(profile, spec, binding);
+            let withheld = places && would_change_placement(profile, spec, labels, binding);
             if binding == Binding::Pinned && withheld {
                 self.warn(profile, Concern::Pinned);
             }
@@ -181,12 +182,21 @@ impl<'a> Merger<'_, 'a> {
     }
 }
 
-/// Whether a profile's node selector, affinity or runtime class is missing from `spec`.
-fn would_change_placement(profile: &Profile, spec: &PodSpec, binding: Binding) -> bool {
+/// Whether a profile's node selector, affinity, spread or runtime class is missing from `spec`.
+fn would_change_placement(
+    profile: &Profile,
+    spec: &PodSpec,
+    labels: &Labels,
+    binding: Binding,
+) -> bool {
     let mut spec = spec.clone();
     let mut trial =
         Merger { profiles: &[profile], warnings: Vec::new(), changed_by: BTreeSet::new() };
     single_values::runtime_class(&mut trial, &mut spec);
+    // A DaemonSet has a pod on each node, which no constraint could spread further.
+    if binding == Binding::Pinned {
+        spread::apply(&mut trial, &mut spec, labels);
+    }
     // The DaemonSet controller replaces its template's required terms with one for the pod's node.
     node_selector::apply(&mut trial, &mut spec).is_err()
         || binding == Binding::Pinned && affinity::apply(&mut trial, &mut spec).is_err()

@@ -241,6 +241,15 @@ fn daemon_set_and_pinned_pods_get_nothing_that_narrows_their_nodes() {
 }
 
 #[test]
+fn a_pinned_pod_is_warned_of_spread_that_it_does_not_get() {
+    let spread = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule}]";
+    let of = |binding| Context { binding, ..Context::default() };
+    merged_in(of(Binding::Pinned), "{}", &[spread]).gives("{}").warns(&["nodeName pins"]);
+    merged_in(of(Binding::Pinned), spread, &[spread]).warns(&[]);
+    merged_in(of(Binding::DaemonSet), "{}", &[spread]).gives("{}").warns(&[]);
+}
+
+#[test]
 fn a_daemon_set_whose_template_has_the_profile_is_not_warned() {
     let own_node = required("[{matchFields: [{key: metadata.name, operator: In, values: [n1]}]}]");
     let context = Context { binding: Binding::DaemonSet, ..Context::default() };
