@@ -21,7 +21,7 @@ use crate::{
 
 /// Print what explain, plan and audit need from a cluster
 ///
-/// It holds no Secrets, `ConfigMaps`, images or commands, and only the annotations and environment
+/// It holds no Secrets, ConfigMaps, images or commands, and only the annotations and environment
 /// values that Berth reads. Names and labels stay, and so does the reason why a workload's pods
 /// were refused.
 #[derive(Args)]

@@ -74,10 +74,8 @@ impl Function<'_> {
 
     /// Makes one call of this length to one pod.
     pub fn call_pod(&self, pod: &Value, seconds: u32) -> Result<Answer> {
-        let url = format!(
-            "http://{}:8080/work/{seconds}",
-            pod["status"]["podIP"].as_str().unwrap_or("127.0.0.1")
-        );
+        let Some(address) = pod["status"]["podIP"].as_str() else { return Ok(Answer::Lost) };
+        let url = format!("http://{address}:8080/work/{seconds}");
         let mut curl = self.cluster.command(Path::new("curl"));
         curl.args([
             "--silent",

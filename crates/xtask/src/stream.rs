@@ -19,7 +19,7 @@ pub struct Stream(Process);
 /// Creates the namespace and the profile.
 pub fn prepare(cluster: &Cluster) -> Result<()> {
     cluster.add_namespace(STRICT)?;
-    let spec = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": STRICT}}, "podSelector": {}, "failurePolicy": "Fail", "tolerations": [{"key": "needed"}]});
+    let spec = json!({"namespaceSelector": crate::cluster::only(STRICT), "podSelector": {}, "failurePolicy": "Fail", "tolerations": [{"key": "needed"}]});
     cluster.apply(&json!({"apiVersion": "berth.dev/v1alpha1", "kind": "PlacementProfile", "metadata": {"name": STRICT}, "spec": spec}).to_string())?;
     cluster.kubectl(&format!("wait --for condition=Ready placementprofile/{STRICT}")).map(drop)
 }

@@ -7,9 +7,10 @@ use k8s_openapi::{
 
 use super::{Refused, limit_range};
 use crate::{
+    pod::DEFAULT_GRACE_SECONDS,
     pod::{PodSpec, Present},
     selector::Labels,
-    snapshot::{DEFAULT_GRACE_SECONDS, Draft, Kind, Snapshot},
+    snapshot::{Draft, Kind, Snapshot},
     words,
 };
 

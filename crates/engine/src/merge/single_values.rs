@@ -1,13 +1,13 @@
 //! Fields that hold one value: the last profile's, where the pod has none or the profile overrides.
 
-use berth_api::profile::Settings;
+use berth_api::{names::DEFAULT_SCHEDULER, profile::Settings};
 use k8s_openapi::api::core::v1::{PodDNSConfig, PodSecurityContext};
 
 use super::{Merger, incompatible};
 use crate::{finding::Concern, pod::PodSpec};
 
 pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec, default_priority_classes: &[String]) {
-    name(merger, "schedulerName", &mut spec.scheduler_name, &["default-scheduler"], |it| {
+    name(merger, "schedulerName", &mut spec.scheduler_name, &[DEFAULT_SCHEDULER], |it| {
         &it.scheduler_name
     });
     name(merger, "dnsPolicy", &mut spec.dns_policy, &["ClusterFirst"], |it| &it.dns_policy);

@@ -9,12 +9,9 @@ use k8s_openapi::api::core::v1::SleepAction;
 use super::{Merger, watchdog};
 use crate::{
     finding::Concern,
-    pod::{Container, Hook, PodSpec},
+    pod::{Container, DEFAULT_GRACE_SECONDS, Hook, PodSpec},
     selector::Labels,
 };
-
-/// What the API server gives a pod that asks for no grace period.
-const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// Time for the process to exit once its last request has ended.
 const MARGIN: Duration = Duration::from_secs(5);

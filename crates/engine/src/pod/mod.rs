@@ -29,6 +29,9 @@ use crate::{
 /// The annotation by which a kubelet marks the copy of a static pod.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
+/// What the API server gives a pod that asks for no grace period.
+pub(crate) const DEFAULT_GRACE_SECONDS: i64 = 30;
+
 /// Declares projections, whose members are all optional. Each is given with its name in Kubernetes.
 macro_rules! projections {
     ($(

@@ -24,7 +24,7 @@ pub use kind::Kind;
 pub use load::{LoadError, Loader};
 pub(crate) use node::{Node, NodeRule};
 pub use pod::Pod;
-pub(crate) use pod::{DEFAULT_GRACE_SECONDS, Origin, Owner, Phase, Shape};
+pub(crate) use pod::{Origin, Owner, Phase, Shape};
 pub use redact::Redactor;
 pub(crate) use resources::{Resource, Resources};
 pub use spec::Rest;

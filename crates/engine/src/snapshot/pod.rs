@@ -13,9 +13,6 @@ use crate::{
     selector::Labels,
 };
 
-/// What the API server gives a pod that sets no grace period.
-pub(crate) const DEFAULT_GRACE_SECONDS: i64 = 30;
-
 /// A pod. What it has in common with other pods is shared with them.
 #[derive(Clone, Debug)]
 pub struct Pod {
@@ -125,7 +122,7 @@ impl Pod {
     }
 
     pub(crate) fn grace_seconds(&self) -> i64 {
-        self.placement().termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)
+        self.placement().termination_grace_period_seconds.unwrap_or(pod::DEFAULT_GRACE_SECONDS)
     }
 
     /// How long it may take to stop.

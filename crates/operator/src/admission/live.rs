@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, pin::Pin, sync::Arc, time::Duration};
 
-use berth_cluster::{ApiError, Attempt, StoredPool, StoredProfile, nodes};
+use berth_cluster::{ApiError, Attempt, StoredPool, StoredProfile, nodes, survey::UNFINISHED};
 use berth_engine::{Catalog, node::Node, selector::Labels, spec::is_object_name};
 use futures::{FutureExt, future::try_join_all};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
@@ -87,7 +87,7 @@ pub(super) async fn node(
 
 /// Whether any unfinished pod is bound to the node of this name.
 pub(super) async fn has_pods(shared: &Shared, node: &str) -> Result<bool, ApiError> {
-    let bound = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
+    let bound = format!("spec.nodeName={node},{UNFINISHED}");
     // The API server's cache has an index for this, where etcd would be searched.
     let from_cache = ListParams::default().fields(&bound).match_any();
     let pods = Api::<Pod>::all(shared.client.clone()).list_metadata(&from_cache).await;

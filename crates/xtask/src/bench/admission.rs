@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     build,
-    cluster::Cluster,
+    cluster::{Cluster, only},
     command::{Run, eventually},
     install::{self, Operator},
 };
@@ -94,10 +94,6 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
         operator.process.peak_megabytes()?
     );
     Ok(())
-}
-
-fn only(namespace: &str) -> Value {
-    json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}})
 }
 
 /// Registers it as Berth's hook for selected pods is, but for its own namespace.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     build,
-    cluster::Cluster,
+    cluster::{Cluster, only},
     command::Run,
     install::{self, Operator},
 };
@@ -70,7 +70,7 @@ impl Loaded {
                 }
                 _ => (WITH_BERTH, json!({"matchLabels": {"faas_function": name}})),
             };
-            let spec = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}, "podSelector": pods, "tolerations": [{"key": name}]});
+            let spec = json!({"namespaceSelector": only(namespace), "podSelector": pods, "tolerations": [{"key": name}]});
             json!({"apiVersion": "berth.dev/v1alpha1", "kind": "PlacementProfile", "metadata": {"name": name}, "spec": spec}).to_string()
         };
         cluster

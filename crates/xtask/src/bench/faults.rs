@@ -33,7 +33,7 @@ pub(super) fn run() -> Result<()> {
         seconds.extend(tally["refusing_seconds"].as_f64());
         refused.extend(tally["refused"].as_f64());
     }
-    let worst = seconds.iter().copied().fold(0.0, f64::max);
+    let worst = super::worst(&seconds);
     println!(
         "\nAfter one of two replicas is killed, no pod is admitted unchanged. {:.0} are refused, over {:.1} s, and at worst {worst:.1} s",
         quartiles(refused)[1],

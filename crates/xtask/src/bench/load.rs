@@ -152,7 +152,7 @@ fn reaction(kubelets: Kubelets) -> Result<()> {
         ("a 429 to the new replica count", rises, 3),
         ("scale-down to the idle pod being gone", departures, 10),
     ] {
-        let slowest = times.iter().copied().fold(0.0, f64::max);
+        let slowest = super::worst(&times);
         println!(
             "From {what}: {:.1} s, and {slowest:.1} s at worst (target under {target})",
             quartiles(times)[1]

@@ -63,15 +63,12 @@ pub(super) fn run() -> Result<()> {
         rest();
     }
 
-    let [low, median, high] =
-        quartiles(berth_times.iter().zip(&bare_times).map(|(berth, bare)| berth / bare).collect());
+    let ratio = super::ratio(&berth_times, &bare_times);
     println!("\nBare patches to {NODES} nodes: {:.2} s", quartiles(bare_times)[1]);
     println!(
         "A pool, from its creation to Ready: {:.2} s, with one write for each node",
         quartiles(berth_times)[1]
     );
-    println!(
-        "The pool to the bare patches: {median:.2} (quartiles {low:.2} and {high:.2}; target 2.00 or less)"
-    );
+    println!("The pool to the bare patches: {ratio}; target 2.00 or less");
     Ok(())
 }

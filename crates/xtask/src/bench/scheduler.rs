@@ -88,12 +88,11 @@ fn measure(count: usize) -> Result<()> {
         Ok(())
     })?;
 
-    let shown = |all: Vec<f64>| {
-        format!("{:.2} ({:.2})", quartiles(all.clone())[1], all.into_iter().fold(0.0, f64::max))
-    };
+    let shown =
+        |all: Vec<f64>| format!("{:.2} ({:.2})", quartiles(all.clone())[1], super::worst(&all));
     let peak =
         supervisors.iter().map(|it| it.process.peak_megabytes()).collect::<Result<Vec<_>>>()?;
-    let megabytes = peak.into_iter().fold(0.0, f64::max);
+    let megabytes = super::worst(&peak);
     println!(
         "{count:<13}{:>16}{:>14}{:>14}{:>14}{megabytes:>6.1} MB",
         shown(effect),

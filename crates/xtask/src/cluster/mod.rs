@@ -364,3 +364,8 @@ impl Drop for Cluster {
         let _ = fs::remove_dir_all(self.scratch());
     }
 }
+
+/// The selector for one namespace.
+pub fn only(namespace: &str) -> Value {
+    json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}})
+}

@@ -1,18 +1,8 @@
-//! Commands and YAML that people can paste.
-
-use std::{borrow::Cow, fmt::Write};
+//! YAML as a person would write it.
 
 use serde_json::Value;
 
-/// Text as one word of a shell command.
-pub fn word(text: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=:,".contains(c);
-    if !text.is_empty() && text.chars().all(is_plain) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
-}
+use super::printable;
 
 /// The longest collection that is written on one line.
 const INLINE: usize = 64;
@@ -84,28 +74,4 @@ fn scalar(text: &str) -> String {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
         && !words.contains(&text.to_lowercase().as_str());
     if is_plain { text.to_owned() } else { printable(&Value::from(text).to_string()).into_owned() }
-}
-
-/// Whether a terminal would act on a character, or let it reorder the text around it.
-pub fn is_active(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-}
-
-/// The same JSON, with escapes for the active characters that JSON allows in a string.
-pub fn printable(json: &str) -> Cow<'_, str> {
-    let needs_escape = |c: char| c > '~' && is_active(c);
-    if !json.contains(needs_escape) {
-        return json.into();
-    }
-    let mut safe = String::new();
-    for c in json.chars() {
-        // Writing to a string cannot fail.
-        let _ = if needs_escape(c) {
-            write!(safe, "\\u{:04x}", u32::from(c))
-        } else {
-            safe.write_char(c)
-        };
-    }
-    safe.into()
 }
