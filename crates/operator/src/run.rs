@@ -128,11 +128,11 @@ pub async fn run(
         tasks.spawn(log_failure(server::serve_http(listener, health.routes())));
     }
     let handle = axum_server::Handle::new();
-    let routes = admission::routes(shared.clone()).merge(health.routes());
+    let routes = admission::routes(shared.clone(), health.clone()).merge(health.routes());
     let mut webhook = tokio::spawn(log_failure(server::serve_https(
         https,
         routes,
-        health.clone(),
+        certificates.serving.clone(),
         handle.clone(),
     )));
 

@@ -6,13 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use axum::{
-    Router,
-    extract::State,
-    http::{HeaderValue, header::CONNECTION},
-    middleware::map_response_with_state,
-    response::Response,
-};
+use axum::Router;
 use axum_server::{
     Handle,
     accept::NoDelayAcceptor,
@@ -25,10 +19,7 @@ use rustls::{
 };
 use tokio::sync::watch;
 
-use crate::{
-    certificates::{Serving, provider},
-    health::Health,
-};
+use crate::certificates::{Serving, provider};
 
 /// Listens on `host`, or on every address of both families that the machine has.
 pub(crate) fn listen(host: Option<&str>, port: u16) -> io::Result<TcpListener> {
@@ -48,36 +39,23 @@ pub(crate) async fn serve_http(listener: TcpListener, routes: Router) -> io::Res
 pub(crate) async fn serve_https(
     listener: TcpListener,
     routes: Router,
-    health: Arc<Health>,
+    certificate: watch::Receiver<Serving>,
     handle: Handle<SocketAddr>,
 ) -> io::Result<()> {
     let mut tls = ServerConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .with_no_client_auth()
-        .with_cert_resolver(Arc::new(Latest(health.certificate.clone())));
+        .with_cert_resolver(Arc::new(Latest(certificate)));
     // The API server calls a Service over HTTP/1.1 in any case, so as to spread its calls.
     tls.alpn_protocols = vec![b"http/1.1".to_vec()];
     let acceptor =
         RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(tls))).acceptor(NoDelayAcceptor);
-    let routes = routes.layer(map_response_with_state(health, close_when_stopping));
     axum_server::from_tcp(listener)?
         .acceptor(acceptor)
         .handle(handle)
         .serve(routes.into_make_service())
         .await
-}
-
-/// The API server keeps its connections whatever the Service's endpoints say. Closing each after an
-/// answer moves it to another replica without failing a call.
-async fn close_when_stopping(
-    State(health): State<Arc<Health>>,
-    mut response: Response,
-) -> Response {
-    if health.is_stopping() {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    }
-    response
 }
 
 /// Gives each handshake the current certificate, so that a new one needs no restart.

@@ -189,6 +189,11 @@ fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Labels>, 
 impl Pod {
     /// The minimal JSON patch that makes the same change to the raw object as from this to `after`.
     pub fn patch_to(&self, after: &Self) -> Result<Patch, serde_json::Error> {
+        serde_json::from_slice(&self.json_patch_to(after)?)
+    }
+
+    /// The same patch, as JSON.
+    pub fn json_patch_to(&self, after: &Self) -> Result<Vec<u8>, serde_json::Error> {
         Draft::between(self, after)
     }
 

@@ -1,12 +1,12 @@
 //! The JSON patch between two projections.
 //!
 //! Comparing the two as JSON trees gives the same operations, but building those costs more than
-//! the merge does. Here only what differs becomes JSON.
+//! the merge does. Here only what differs becomes JSON, and goes straight into the patch's text.
 
 use std::collections::BTreeMap;
 
 use json_patch::{
-    AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation,
+    PatchOperation,
     jsonptr::{PointerBuf, Token},
 };
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
@@ -20,23 +20,57 @@ use crate::node_terms::Term;
 pub(super) trait Diff: Serialize + PartialEq {
     /// Adds the operations that turn this into `after`.
     fn diff(&self, after: &Self, patch: &mut Draft) -> Result<()> {
-        patch.by_trees(&to_value(self)?, &to_value(after)?);
-        Ok(())
+        json_patch::diff(&to_value(self)?, &to_value(after)?).iter().try_for_each(|operation| {
+            let path = patch.path.concat(operation.path());
+            let (op, value) = match operation {
+                PatchOperation::Add(it) => (Op::Add, Some(&it.value)),
+                PatchOperation::Replace(it) => (Op::Replace, Some(&it.value)),
+                // A difference has no moves, copies or tests.
+                _ => (Op::Remove, None),
+            };
+            Operation { op, path: path.as_str(), value }.write(&mut patch.json)
+        })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Op {
+    Add,
+    Remove,
+    Replace,
+}
+
+#[derive(Serialize)]
+struct Operation<'a, T> {
+    op: Op,
+    path: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<&'a T>,
+}
+
+impl<T: Serialize> Operation<'_, T> {
+    fn write(&self, list: &mut Vec<u8>) -> Result<()> {
+        if list.last() != Some(&b'[') {
+            list.push(b',');
+        }
+        serde_json::to_writer(list, self)
     }
 }
 
 /// The operations so far, and the place that is being compared.
-#[derive(Default)]
 pub(super) struct Draft {
+    json: Vec<u8>,
     path: PointerBuf,
-    operations: Vec<PatchOperation>,
 }
 
 impl Draft {
-    pub(super) fn between<T: Diff>(before: &T, after: &T) -> Result<Patch> {
-        let mut patch = Self::default();
+    pub(super) fn between<T: Diff>(before: &T, after: &T) -> Result<Vec<u8>> {
+        let mut patch = Self { json: Vec::with_capacity(1000), path: PointerBuf::new() };
+        patch.json.push(b'[');
         before.diff(after, &mut patch)?;
-        Ok(Patch(patch.operations))
+        patch.json.push(b']');
+        Ok(patch.json)
     }
 
     /// Compares a member of an object, or an item of a list.
@@ -50,32 +84,14 @@ impl Draft {
             return Ok(());
         }
         self.path.push_back(key);
-        match (before, after) {
-            (Some(before), Some(after)) => before.diff(after, self)?,
-            (None, Some(after)) => {
-                let (path, value) = (self.path.clone(), to_value(after)?);
-                self.operations.push(PatchOperation::Add(AddOperation { path, value }));
-            }
-            (_, None) => {
-                let path = self.path.clone();
-                self.operations.push(PatchOperation::Remove(RemoveOperation { path }));
-            }
+        if let (Some(before), Some(after)) = (before, after) {
+            before.diff(after, self)?;
+        } else {
+            let op = if after.is_some() { Op::Add } else { Op::Remove };
+            Operation { op, path: self.path.as_str(), value: after }.write(&mut self.json)?;
         }
         self.path.pop_back();
         Ok(())
-    }
-
-    fn by_trees(&mut self, before: &serde_json::Value, after: &serde_json::Value) {
-        for mut operation in json_patch::diff(before, after).0 {
-            // A difference has no other kind of operation.
-            if let PatchOperation::Add(AddOperation { path, .. })
-            | PatchOperation::Remove(RemoveOperation { path })
-            | PatchOperation::Replace(ReplaceOperation { path, .. }) = &mut operation
-            {
-                *path = self.path.concat(path);
-            }
-            self.operations.push(operation);
-        }
     }
 }
 

@@ -15,17 +15,21 @@ use std::{sync::Arc, time::Instant};
 
 use axum::{
     Router,
-    body::Bytes,
-    extract::{DefaultBodyLimit, State, rejection::BytesRejection},
-    http::{StatusCode, header::CONTENT_TYPE},
+    body::{Body, Bytes},
+    extract::State,
+    http::{
+        HeaderValue, StatusCode,
+        header::{CONNECTION, CONTENT_TYPE},
+    },
     response::{IntoResponse, Response},
     routing::post,
 };
 use berth_api::profile::FailurePolicy;
+use http_body_util::{BodyExt, Collected, LengthLimitError, Limited};
 use tracing::warn;
 
 use self::review::{Decision, Request};
-use crate::{metrics::Answer, run::Shared};
+use crate::{health::Health, metrics::Answer, run::Shared};
 
 /// The API server accepts objects of up to 3 MiB, which can grow on the way to JSON.
 const MAX_BODY_MIB: usize = 7;
@@ -47,16 +51,25 @@ impl Route {
     }
 }
 
-pub(crate) fn routes(shared: Shared) -> Router {
+/// The routes have no layers, each of which would cost every call several allocations.
+pub(crate) fn routes(shared: Shared, health: Arc<Health>) -> Router {
     let mut router = Router::new();
     for route in
         [Route::Mutate(FailurePolicy::Ignore), Route::Mutate(FailurePolicy::Fail), Route::Validate]
     {
-        let handler =
-            async move |State(shared): State<Arc<Shared>>, body| handle(&shared, route, body).await;
+        let handler = async move |State(state): State<Arc<(Shared, Arc<Health>)>>, body| {
+            let (shared, health) = &*state;
+            let mut response = handle(shared, route, body).await;
+            // The API server keeps its connections whatever the Service's endpoints say. Closing
+            // each after an answer moves it to another replica without failing a call.
+            if health.is_stopping() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        };
         router = router.route(route.path(), post(handler));
     }
-    router.layer(DefaultBodyLimit::max(MAX_BODY_MIB << 20)).with_state(Arc::new(shared))
+    router.with_state(Arc::new((shared, health)))
 }
 
 /// Why a request was not judged.
@@ -72,11 +85,23 @@ enum Failure {
     Encoding(#[from] serde_json::Error),
 }
 
-async fn handle(shared: &Shared, route: Route, body: Result<Bytes, BytesRejection>) -> Response {
+async fn handle(shared: &Shared, route: Route, body: Body) -> Response {
+    let body = Limited::new(body, MAX_BODY_MIB << 20).collect().await;
+    let body = body.map(Collected::to_bytes).map_err(|error| {
+        if error.is::<LengthLimitError>() {
+            Failure::TooLarge
+        } else {
+            Failure::Malformed(format!("cannot read the request: {error}"))
+        }
+    });
     let started = Instant::now();
     let (answer, response) = match judge(shared, route, body).await {
         Ok((answer, body)) => {
-            (answer, ([(CONTENT_TYPE, "application/json")], body).into_response())
+            let mut response = Response::new(Body::from(body));
+            response
+                .headers_mut()
+                .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            (answer, response)
         }
         Err(failure) => {
             warn!("cannot judge an admission request: {failure}");
@@ -96,12 +121,9 @@ async fn handle(shared: &Shared, route: Route, body: Result<Bytes, BytesRejectio
 async fn judge(
     shared: &Shared,
     route: Route,
-    body: Result<Bytes, BytesRejection>,
+    body: Result<Bytes, Failure>,
 ) -> Result<(Answer, Vec<u8>), Failure> {
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => Failure::TooLarge,
-        _ => Failure::Malformed(rejection.body_text()),
-    })?;
+    let body = body?;
     let request = Request::parse(&body)?;
     let Some(catalog) = shared.policy.catalog().filter(|_| shared.policy.is_synced()) else {
         return Err(Failure::Unavailable("Berth has not read its policies yet".to_owned()));

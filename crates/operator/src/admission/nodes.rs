@@ -29,5 +29,5 @@ pub(super) async fn judge(
         return Ok(Decision::Allow.into());
     }
     info!(node = node.name, "tainted a joining node");
-    Ok(Decision::Patch(node.patch_to(&wanted)).into())
+    Ok(Decision::Patch(serde_json::to_vec(&node.patch_to(&wanted))?).into())
 }

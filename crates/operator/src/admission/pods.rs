@@ -131,7 +131,7 @@ impl Call<'_> {
             Ok(admitted) => {
                 let stamp = admitted.annotations().and_then(|it| it.applied.as_deref());
                 debug!(namespace, pod = request.pod_name(), profiles = stamp, "patched a pod");
-                Decision::Patch(self.pod.patch_to(admitted)?)
+                Decision::Patch(self.pod.json_patch_to(admitted)?)
             }
             Err(refusal) => {
                 info!(namespace, pod = request.pod_name(), reason = %refusal, "refused a pod");

@@ -180,7 +180,7 @@ impl<'a> Request<'a> {
     pub(super) fn respond(&self, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
         let (patch, status) = match &verdict.decision {
             Decision::Allow => (None, None),
-            Decision::Patch(patch) => (Some(BASE64_STANDARD.encode(encode(patch)?)), None),
+            Decision::Patch(patch) => (Some(BASE64_STANDARD.encode(patch)), None),
             Decision::Refuse(message) | Decision::AnswerProbe(message) => {
                 (None, Some(Status { code: 403, message }))
             }
@@ -193,14 +193,13 @@ impl<'a> Request<'a> {
             patch,
             warnings: &verdict.warnings,
         };
-        encode(&Answer { api_version: API_VERSION, kind: KIND, response })
+        let mut json = Vec::with_capacity(1000);
+        serde_json::to_writer(
+            &mut json,
+            &Answer { api_version: API_VERSION, kind: KIND, response },
+        )?;
+        Ok(json)
     }
-}
-
-/// JSON, in a buffer that a usual answer does not outgrow.
-fn encode(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
-    let mut json = Vec::with_capacity(1024);
-    serde_json::to_writer(&mut json, value).map(|()| json)
 }
 
 pub(super) struct Verdict {
@@ -210,7 +209,8 @@ pub(super) struct Verdict {
 
 pub(super) enum Decision {
     Allow,
-    Patch(json_patch::Patch),
+    /// A JSON patch, as JSON.
+    Patch(Vec<u8>),
     Refuse(String),
     /// A refusal too, since that reaches the caller whatever later admission would make of the pod.
     AnswerProbe(String),
