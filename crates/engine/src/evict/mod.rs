@@ -16,7 +16,7 @@ use crate::{
     creation::Admitter,
     longhorn,
     scheduler::{State, note_unmodelled},
-    snapshot::{Id, Ledger, NotChecked, Pod, Snapshot},
+    snapshot::{Id, Kind, Ledger, NotChecked, Pod, Snapshot},
 };
 
 /// Which findings to act on. An empty list allows all.
@@ -50,13 +50,10 @@ impl Filter {
             snapshot.policies.profiles.keys().map(String::as_str).chain(stamped).collect();
         let nodes: BTreeSet<_> = snapshot.nodes.keys().map(String::as_str).collect();
         for (kind, names, known) in
-            [("node", &self.nodes, nodes), ("profile", &self.profiles, profiles)]
+            [(Kind::Node, &self.nodes, nodes), (Kind::PlacementProfile, &self.profiles, profiles)]
         {
             if let Some(name) = names.iter().find(|it| !known.contains(it.as_str())) {
-                return Err(format!(
-                    "there is no {kind} {name}{}",
-                    crate::words::suggestion(name, known.iter().copied())
-                ));
+                return Err(snapshot.absence(kind, name, known.iter().copied()));
             }
         }
         Ok(())

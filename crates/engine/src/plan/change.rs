@@ -105,11 +105,7 @@ fn missing<'a>(
     known: impl Iterator<Item = &'a String> + Clone,
     snapshot: &Snapshot,
 ) -> InvalidChange {
-    let hint = words::suggestion(name, known.map(String::as_str));
-    InvalidChange(match snapshot.gap(kind) {
-        Some(why) => format!("cannot look for {kind} {name}: {why}"),
-        None => format!("there is no {kind} {name}{hint}"),
-    })
+    InvalidChange(snapshot.absence(kind, name, known.map(String::as_str)))
 }
 
 impl Change {

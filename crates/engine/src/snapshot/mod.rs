@@ -111,6 +111,19 @@ impl Snapshot {
         }
     }
 
+    /// Says that an object is not among those `known`, or that its kind could not be read.
+    pub(crate) fn absence<'a>(
+        &self,
+        kind: Kind,
+        name: &str,
+        known: impl Iterator<Item = &'a str> + Clone,
+    ) -> String {
+        match self.gap(kind) {
+            Some(why) => format!("cannot look for {kind} {name}: {why}"),
+            None => format!("there is no {kind} {name}{}", words::suggestion(name, known)),
+        }
+    }
+
     /// Refuses the name of a namespace that is known not to exist.
     pub fn check_namespace(&self, name: Option<&str>) -> Result<(), String> {
         let is_absent =

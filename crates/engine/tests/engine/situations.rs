@@ -357,3 +357,13 @@ fn selectors_are_read_as_kubectl_reads_them() {
         assert!(written.parse::<Selector>().is_err(), "{written}");
     }
 }
+
+#[test]
+fn a_node_is_not_said_to_be_absent_when_nodes_could_not_be_read() {
+    let filter = Filter { nodes: vec!["b".to_owned()], ..Filter::default() };
+    assert!(filter.check(&cluster(&[])).unwrap_err().starts_with("there is no node b"));
+    let mut loader = loaded(&[]);
+    loader.cover(Kind::Node, Coverage::Partial("that is forbidden".to_owned()));
+    let refusal = filter.check(&loader.finish()).unwrap_err();
+    assert_eq!(refusal, "cannot look for node b: that is forbidden");
+}
