@@ -8,7 +8,7 @@ use std::{
 };
 
 use berth_cluster::ApiError;
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use kube::{
     Api, Resource, ResourceExt,
     runtime::watcher::{self, Event},
@@ -67,7 +67,8 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Cache<T> {
     {
         let (sender, receiver) = watch::channel(None);
         let config = watcher::Config { field_selector: fields, ..watcher::Config::default() };
-        tasks.spawn(reflect(api, config.page_size(PAGE_SIZE), project, is_news, sender));
+        let events = watcher::watcher(api, config.page_size(PAGE_SIZE));
+        tasks.spawn(reflect(events, project, is_news, sender));
         Self(receiver)
     }
 }
@@ -124,16 +125,13 @@ fn key(object: &impl Resource) -> String {
     }
 }
 
-async fn reflect<K, T: Clone + PartialEq>(
-    api: Api<K>,
-    config: watcher::Config,
+async fn reflect<K: Resource<DynamicType = ()>, T: Clone + PartialEq>(
+    events: impl Stream<Item = watcher::Result<Event<K>>>,
     mut project: impl FnMut(K) -> T,
     is_news: fn(&T, &T) -> bool,
     cache: watch::Sender<Option<Entries<T>>>,
-) where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-{
-    let mut events = pin!(watcher::watcher(api, config));
+) {
+    let mut events = pin!(events);
     let mut backoff = Backoff::up_to(Duration::from_secs(5));
     let (mut listed, mut failed) = (Entries::new(), Instant::now());
     while let Some(event) = events.next().await {
@@ -193,5 +191,28 @@ fn describe(resource: &str, error: &watcher::Error) -> String {
             format!("{error}; {advice}")
         }
         other => format!("cannot watch {resource}: {other}; retrying"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_cluster::nodes::{StoredNode, Versioned};
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_entry_has_its_newest_version_however_that_arrives() {
+        let node = |version: &str| -> StoredNode {
+            let node = json!({"metadata": {"name": "a", "resourceVersion": version}});
+            serde_json::from_value(node).unwrap()
+        };
+        let list = |version| vec![Event::Init, Event::InitApply(node(version)), Event::InitDone];
+        for later in [list("2"), vec![Event::Apply(node("2"))]] {
+            let (sender, receiver) = watch::channel(None);
+            let events = futures::stream::iter(list("1").into_iter().chain(later).map(Ok));
+            reflect(events, Versioned::from, |_, _| false, sender).await;
+            assert_eq!(Cache(receiver).get("a").unwrap().version, "2");
+        }
     }
 }
