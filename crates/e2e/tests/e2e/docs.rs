@@ -1,6 +1,6 @@
 //! The manual's YAML and its guides, on a real cluster.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use xtask::{
     build,
@@ -49,6 +49,52 @@ fn every_resource_in_the_manual_is_accepted_and_every_example_lints_clean() {
 }
 
 #[test]
+fn the_commands_that_the_manual_shows_for_files_and_questions_run() {
+    const PAGES: [&str; 5] =
+        ["README.md", "commands.md", "convert.md", "explain.md", "snapshots.md"];
+    let world = World::new("manual-commands");
+    world.join("worker-3", "pool: gpu", "{key: dedicated, value: gpu, effect: NoSchedule}");
+    for namespace in ["openfaas-fn", "reports"] {
+        world.add_namespace(namespace).unwrap();
+    }
+    // The reader's own files, by the names that the pages give them.
+    let folder = world.folder().join("reader");
+    for (name, source) in [
+        ("profile.yaml", "examples/tainted-nodes/profile.yaml"),
+        ("app.yaml", "examples/tainted-nodes/function.yaml"),
+        ("manifests/app.yaml", "examples/tainted-nodes/function.yaml"),
+        ("app/templates/app.yaml", "examples/tainted-nodes/function.yaml"),
+        ("pool.yaml", "examples/pinned-pods/pool.yaml"),
+        ("stack.yml", "crates/manifests/tests/conversions/stack.yaml"),
+    ] {
+        fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+        fs::copy(build::root().join(source), folder.join(name)).unwrap();
+    }
+    fs::write(folder.join("app/Chart.yaml"), "apiVersion: v2\nname: app\nversion: 1.0.0").unwrap();
+    world.kubectl_command("apply -f").arg(folder.join("profile.yaml")).text().unwrap();
+
+    let environment = demo::write_environment(&world, berth()).unwrap();
+    let is_tested_elsewhere = |line: &str| {
+        ["cargo ", "berth operator", "berth cleanup"].iter().any(|it| line.starts_with(it))
+    };
+    let mut ran = 0;
+    for (path, page) in pages(build::root()).unwrap() {
+        let page = page.replace("\\\n", "");
+        let lines = blocks(&page, "sh").flat_map(str::lines).filter(|it| !is_tested_elsewhere(it));
+        for line in lines.filter(|_| PAGES.iter().any(|it| path.ends_with(it))) {
+            // Berth's status 1 stands for findings, but another program's for a failure.
+            let findings_are_fine = r#"berth() { command berth "$@" || [ $? = 1 ]; }"#;
+            let script = format!("set -o pipefail; . \"$0\"; {findings_are_fine}\n{line}");
+            let mut shell = Command::new("bash");
+            shell.args(["-c", &script]).arg(&environment).current_dir(&folder);
+            shell.text().unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+            ran += 1;
+        }
+    }
+    assert!(ran >= 15, "only {ran} commands were found");
+}
+
+#[test]
 fn each_guide_and_the_switch_in_the_runbook_work_as_written() {
     let Some(world) = Installed::start_local("guides", || {
         Cluster::with_kubelets("guides", Kubelets::Local, &with_scheduler())
@@ -58,7 +104,7 @@ fn each_guide_and_the_switch_in_the_runbook_work_as_written() {
     world.install("");
     let environment = demo::write_environment(&world, berth()).unwrap();
     let run = |script: &str| {
-        let mut shell = std::process::Command::new("bash");
+        let mut shell = Command::new("bash");
         shell
             .args(["-euxc", &format!(". \"$0\"\n{script}")])
             .arg(&environment)
