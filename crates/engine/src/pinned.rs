@@ -3,6 +3,7 @@
 use std::fmt;
 
 use k8s_openapi::api::core::v1::Toleration;
+use serde_json::Value;
 
 use crate::{
     merge::affinity::require_nodes,
@@ -20,6 +21,11 @@ const CONDITIONS: [&str; 6] = [
     "pid-pressure",
     "network-unavailable",
 ];
+
+/// Whether a manager with this `fieldsV1` pinned the pod. A scheduler's binding leaves no such entry.
+pub fn is_set_by(fields: &Value) -> bool {
+    fields.pointer("/f:spec/f:nodeName").is_some()
+}
 
 /// A pod that is pinned to a node that the scheduler would not give it.
 #[derive(Clone, Debug, PartialEq, Eq)]

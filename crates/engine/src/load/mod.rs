@@ -16,7 +16,7 @@ pub use cost::{BUSY_COST, Cost};
 pub use ending::{Exit, Interruption};
 pub use exposition::{PageReader, Reading, Unreadable};
 pub use meter::{Activity, Meter, READ_EVERY};
-pub use rules::{Bounds, Rules, essence};
+pub use rules::{Bounds, LIMIT_VARIABLE, Rules, essence};
 pub use scaler::{Deployment, Move, Replica, Scaler, Stage, StandDown, Verdict};
 
 use crate::{Catalog, Profile, catalog::Namespace, merge::Binding, pod::Pod};

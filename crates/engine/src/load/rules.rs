@@ -15,7 +15,8 @@ use crate::{
 
 const MIN_LABEL: &str = "com.openfaas.scale.min";
 const MAX_LABEL: &str = "com.openfaas.scale.max";
-const LIMIT_VARIABLE: &str = "max_inflight";
+/// The variable that tells the OpenFaaS watchdog how many calls to take at once.
+pub const LIMIT_VARIABLE: &str = "max_inflight";
 
 /// Where a pod's load is read, and what is done about it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr};
 
 use berth_api::pool::{CONTROL_PLANE_ROLES, Effect, RESERVED_TAINTS};
 use k8s_openapi::api::core::v1::Toleration;
+use serde_json::Value;
 
 /// A taint, or a label when it has no effect. Written as kubectl takes it: `key=value:Effect`.
 ///
@@ -61,6 +62,12 @@ impl Mark {
     /// Its effect as Kubernetes writes it, which is empty for a label.
     pub fn effect_name(&self) -> &'static str {
         EFFECTS.into_iter().find(|(it, _)| Some(*it) == self.effect).map_or("", |(_, name)| name)
+    }
+
+    /// The taint as a manifest has it. Its toleration is written the same way.
+    pub fn to_json(&self) -> Value {
+        let fields = [("key", &*self.key), ("value", &self.value), ("effect", self.effect_name())];
+        fields.into_iter().filter(|(_, it)| !it.is_empty()).collect()
     }
 
     /// Whether this keeps new pods away.

@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use super::{Kind, storage};
 use crate::{
     merge::{WATCHDOG_VARIABLES, sleep_of},
+    pinned,
     pod::MIRROR_ANNOTATION,
 };
 
@@ -226,6 +227,6 @@ impl Redactor {
 
 /// The entry of the manager that set `nodeName`, with nothing else.
 fn pinner(entry: &Value) -> Option<Value> {
-    entry.pointer("/fieldsV1/f:spec/f:nodeName")?;
-    Some(json!({"manager": entry["manager"], "fieldsV1": {"f:spec": {"f:nodeName": {}}}}))
+    pinned::is_set_by(&entry["fieldsV1"])
+        .then(|| json!({"manager": entry["manager"], "fieldsV1": {"f:spec": {"f:nodeName": {}}}}))
 }

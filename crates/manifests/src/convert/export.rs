@@ -57,11 +57,6 @@ pub fn export(documents: &[Document], target: Target) -> Result<Export, Vec<Diag
     Ok(out)
 }
 
-pub(super) fn taint(taint: &Mark) -> Value {
-    let fields = [("key", &*taint.key), ("value", &taint.value), ("effect", taint.effect_name())];
-    fields.into_iter().filter(|(_, it)| !it.is_empty()).collect()
-}
-
 struct Writer<'a> {
     object: &'a Object<'a>,
     rules: &'a Rules,
@@ -136,7 +131,7 @@ impl<'a> Writer<'a> {
             Selector::from_labels(&labels.extract_if(.., |key, _| is_machine(key)).collect());
         let requirements =
             machine.and(&rest.into_iter().cloned().collect()).to_label_selector().match_expressions;
-        let taints: Vec<_> = self.rules.taints().map(taint).collect();
+        let taints: Vec<_> = self.rules.taints().map(Mark::to_json).collect();
         let labels = self.registrable(labels);
 
         let mut template = Value::Object(Map::new());

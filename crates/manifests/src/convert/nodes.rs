@@ -85,7 +85,7 @@ pub fn from_nodes(snapshot: &Snapshot) -> Conversion {
                 json!({"matchExpressions": [{"key": key, "operator": "In", "values": values}]})
             }
         };
-        let taints: Vec<_> = taints.iter().map(super::export::taint).collect();
+        let taints: Vec<_> = taints.iter().map(Mark::to_json).collect();
         out.add(
             Kind::Pool,
             &name,

@@ -3,6 +3,7 @@
 use berth_api::{Duration, profile::default_max_grace_period};
 use berth_engine::{
     field_path::FieldPath,
+    load::LIMIT_VARIABLE,
     merge::{FUNCTION_LABEL, HEALTHCHECK_INTERVAL, WRITE_TIMEOUT},
     words::nearest,
 };
@@ -162,7 +163,7 @@ impl<'a> Converter<'a> {
     fn load(&mut self) -> Option<Value> {
         let function = self.function;
         let label = |name: &str| function.labels.get(&format!("{SCALE}{name}"));
-        let limit = self.number(function.environment.get("max_inflight")).filter(|it| *it > 0);
+        let limit = self.number(function.environment.get(LIMIT_VARIABLE)).filter(|it| *it > 0);
         let [min, max] = ["min", "max"].map(|it| self.number(label(it)));
         let by_calls = label("type").and_then(|it| self.text(it)) == Some("capacity");
         let target = self.number(label("target").filter(|_| by_calls)).filter(|it| *it > 0);

@@ -14,6 +14,7 @@ use serde_json::{Error, value::RawValue};
 
 use super::outline::{self, PodVolume, Status, text};
 use crate::{
+    pinned,
     pod::Metadata,
     snapshot::{Draft, Kind, Origin, Owner, Phase, Pod, Resources, Spec, resources::Exact},
 };
@@ -171,7 +172,7 @@ fn origin(pod: &Pod, managed_fields: Option<&RawValue>, status: &Status) -> Resu
     }
     let entries: Vec<ManagedFieldsEntry> = serde_json::from_str(json)?;
     let sets_it = |it: &ManagedFieldsEntry| {
-        it.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:nodeName").is_some())
+        it.fields_v1.as_ref().is_some_and(|fields| pinned::is_set_by(&fields.0))
     };
     let pinner = entries.into_iter().find(sets_it);
     Ok(pinner.map_or(Origin::Scheduled, |it| Origin::Pinned(it.manager.map(Into::into))))

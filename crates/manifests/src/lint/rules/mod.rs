@@ -106,11 +106,7 @@ impl Serialize for Rule {
 
 /// The toleration for a taint, to be pasted.
 fn toleration_for(taint: &Mark) -> String {
-    let (key, effect) = (&taint.key, taint.effect_name());
-    shell::flow(&match taint.value.as_str() {
-        "" => json!({"key": key, "effect": effect}),
-        value => json!({"key": key, "value": value, "effect": effect}),
-    })
+    shell::flow(&taint.to_json())
 }
 
 /// What to write in place of `nodeName`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use berth_cluster::survey::UNFINISHED;
 use berth_engine::{
     merge::Binding,
+    pinned,
     pod::{Pod, PodSpec},
 };
 use k8s_openapi::api::{core::v1 as core, node::v1::RuntimeClass};
@@ -99,12 +100,11 @@ impl StoredPod {
 
 /// How a stored pod came by its node. Its creator is no longer known, so ownership stands in.
 fn binding(metadata: &ObjectMeta) -> Binding {
-    // A scheduler's binding is not recorded in managedFields, but a creator's nodeName is.
     let mut fields =
         metadata.managed_fields.iter().flatten().filter_map(|entry| entry.fields_v1.as_ref());
     if metadata.owner_references.iter().flatten().any(|owner| owner.kind == "DaemonSet") {
         Binding::DaemonSet
-    } else if fields.any(|fields| fields.0["f:spec"].get("f:nodeName").is_some()) {
+    } else if fields.any(|fields| pinned::is_set_by(&fields.0)) {
         Binding::Pinned
     } else {
         Binding::Scheduled
