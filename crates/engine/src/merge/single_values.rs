@@ -20,8 +20,14 @@ pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec, default_priority_cl
         spec.priority = None;
         spec.preemption_policy = None;
     }
-    security_context(merger, spec);
-    dns_config(merger, spec);
+    // Few profiles set these, and merging them member by member is not cheap.
+    let mut all = merger.profiles.iter().map(|it| it.settings());
+    if all.clone().any(|it| it.pod_security_context != PodSecurityContext::default()) {
+        security_context(merger, spec);
+    }
+    if all.any(|it| it.dns_config != PodDNSConfig::default()) {
+        dns_config(merger, spec);
+    }
 }
 
 pub(super) fn runtime_class(merger: &mut Merger, spec: &mut PodSpec) {

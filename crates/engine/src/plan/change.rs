@@ -10,7 +10,6 @@ use crate::{
     selector::Selector,
     snapshot::{Kind, Snapshot},
     spec::check::Field,
-    words,
 };
 
 /// Everything that is to be done at once.
