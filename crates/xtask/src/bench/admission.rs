@@ -122,20 +122,21 @@ fn constant_mutations(constant: &Constant) -> Result<Value> {
     Ok(json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}]))
 }
 
-/// The same change for any function, less the stamp. An apply cannot add to `tolerations`.
+/// The same change for any function, less the stamp. An apply cannot add to `tolerations` or
+/// `nodeSelector`, which are atomic.
 fn merging_mutations() -> Value {
-    let tolerate =
-        "object.spec.tolerations.exists(it, has(it.key) && it.key == 'dedicated') ? [] : [
+    let place = "(object.spec.tolerations.exists(it, has(it.key) && it.key == 'dedicated') ? [] : [
         JSONPatch{op: 'add', path: '/spec/tolerations/-', value:
-            Object.spec.tolerations{key: 'dedicated', value: 'functions', effect: 'NoSchedule'}}]";
+            Object.spec.tolerations{key: 'dedicated', value: 'functions', effect: 'NoSchedule'}}])
+        + (has(object.spec.nodeSelector) ? [] : [JSONPatch{op: 'add', path: '/spec/nodeSelector', value: {}}])
+        + [JSONPatch{op: 'add', path: '/spec/nodeSelector/pool', value: 'functions'}]";
     let apply = "Object{spec: Object.spec{
-        nodeSelector: {'pool': 'functions'},
         terminationGracePeriodSeconds: 10 + int(
             object.spec.containers[0].env.filter(it, it.name == 'write_timeout')[0].value),
         containers: [Object.spec.containers{name: object.spec.containers[0].name, env: [
             Object.spec.containers.env{name: 'healthcheck_interval', value: '5s'}]}]}}";
     json!([
-        {"patchType": "JSONPatch", "jsonPatch": {"expression": tolerate}},
+        {"patchType": "JSONPatch", "jsonPatch": {"expression": place}},
         {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": apply}},
     ])
 }
