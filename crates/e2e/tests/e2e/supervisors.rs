@@ -93,6 +93,9 @@ fn a_supervisor_comes_up_without_the_api_server_or_its_state_and_leaves_nothing_
     let mut fourth = world.supervisor("cp1");
     assert_eq!(world.nodes_used(DEFAULT), 1);
 
+    // One that dies in the middle of a try is given minutes, not seconds, to finish it.
+    let has_applied = |it: &serde_json::Value| it["status"]["instances"][0]["step"] == "Applied";
+    world.until(&format!("schedulerpolicy {DEFAULT}"), has_applied);
     fourth.process.kill().unwrap();
     world.until("lease kube-scheduler -n kube-system", |it| it["spec"]["holderIdentity"] == "");
     world.configure("preset: NoScoring", "NotWrapped");
