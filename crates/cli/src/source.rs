@@ -42,8 +42,6 @@ pub(crate) struct Source {
     client: Option<Client>,
     /// The namespace that was named, or else the context's.
     pub(crate) home: String,
-    /// The cluster's version. A snapshot does not record it.
-    pub(crate) release: Option<Release>,
 }
 
 impl SourceArgs {
@@ -68,12 +66,7 @@ impl SourceArgs {
             )
             .into());
         }
-        Ok(Source {
-            loader,
-            client: None,
-            release: None,
-            home: namespace.unwrap_or("default").to_owned(),
-        })
+        Ok(Source { loader, client: None, home: namespace.unwrap_or("default").to_owned() })
     }
 }
 
@@ -85,7 +78,7 @@ pub(crate) fn queries(kinds: &[&[Kind]], namespace: Option<&str>) -> Vec<Query> 
 impl Source {
     pub(crate) fn live(client: Client, release: Option<Release>, namespace: Option<&str>) -> Self {
         let home = namespace.unwrap_or(client.default_namespace()).to_owned();
-        Self { loader: Loader::default(), client: Some(client), home, release }
+        Self { loader: Loader::for_release(release), client: Some(client), home }
     }
 
     /// Reads more from the cluster. Files have been read in full already.

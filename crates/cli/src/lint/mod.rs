@@ -135,6 +135,7 @@ impl Lint {
                 None,
             ))
             .await?;
-        Ok((source.loader, source.home, source.release))
+        let release = source.loader.snapshot().release();
+        Ok((source.loader, source.home, release))
     }
 }

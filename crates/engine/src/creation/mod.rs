@@ -23,6 +23,9 @@ use crate::{
     words,
 };
 
+const DROPPED_RESOURCES: &str = "spec.resources is dropped, since before Kubernetes 1.34 it needs the \
+    PodLevelResources feature gate; set the containers' resources instead";
+
 /// Why a pod would not be created.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -36,6 +39,7 @@ pub(crate) struct Admitter<'s> {
     snapshot: &'s Snapshot,
     pub(crate) catalog: Catalog,
     default_priority_classes: Vec<String>,
+    drops_pod_resources: bool,
     /// Each with its template, which keeps the key from being reused.
     seen: RefCell<HashMap<Shape, (Pod, Created)>>,
 }
@@ -47,6 +51,7 @@ impl<'s> Admitter<'s> {
             snapshot,
             catalog: Catalog::new(policies),
             default_priority_classes: defaults.map(|(name, _)| name.clone()).collect(),
+            drops_pod_resources: snapshot.drops_pod_resources(),
             seen: RefCell::default(),
         }
     }
@@ -161,6 +166,9 @@ impl<'s> Admitter<'s> {
         }
         let mut metadata = template.metadata.clone();
         let mut warnings = Vec::new();
+        if self.drops_pod_resources && draft.placement.resources.take().is_some() {
+            warnings.push(DROPPED_RESOURCES.to_owned());
+        }
         defaults::apply(&mut draft, &template.namespace, self.snapshot)?;
         if self.covers(&template.namespace) {
             let pod = crate::pod::Pod {

@@ -34,6 +34,7 @@ pub(crate) use workload::{Rollout, Workload};
 
 use crate::{
     catalog::{Namespace, Policies},
+    configuration::Release,
     selector::Labels,
     words,
 };
@@ -60,6 +61,7 @@ pub struct Snapshot {
     pub(crate) schedulers: BTreeMap<String, Scheduler>,
     /// Whether pods lack the variables that no stored profile reads.
     pub(crate) is_redacted: bool,
+    release: Option<Release>,
     coverage: BTreeMap<Kind, Coverage>,
 }
 
@@ -100,6 +102,18 @@ impl Snapshot {
     /// Whether nothing at all is known of nodes or of pods, not even that they could not be read.
     pub fn is_blank(&self) -> bool {
         !self.coverage.contains_key(&Kind::Node) && !self.coverage.contains_key(&Kind::Pod)
+    }
+
+    /// The cluster's version. A file does not record it.
+    pub fn release(&self) -> Option<Release> {
+        self.release
+    }
+
+    /// Whether the API server drops a new pod's `spec.resources`. Their feature gate is off by
+    /// default before 1.34, and a stored pod that has them shows that it was turned on.
+    pub(crate) fn drops_pod_resources(&self) -> bool {
+        self.release.is_some_and(|it| it < Release(34))
+            && self.pods.iter().all(|it| it.placement().resources.is_none())
     }
 
     /// Why a kind was not wholly read, if it was not.

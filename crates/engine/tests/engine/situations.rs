@@ -1,6 +1,7 @@
 //! Plans, fixes and evictions in situations that are hard to stage on a real cluster.
 
 use berth_engine::{
+    configuration::Release,
     evict::{self, Action, Filter},
     explain::{Explainer, Explanation, find},
     plan::{Change, NodeEdit, Nodes, plan},
@@ -62,7 +63,11 @@ fn volume(label: &str) -> Vec<Value> {
 }
 
 fn loaded(objects: &[Vec<Value>]) -> Loader {
-    let mut loader = Loader::default();
+    loaded_on(Release::KNOWN, objects)
+}
+
+fn loaded_on(release: Release, objects: &[Vec<Value>]) -> Loader {
+    let mut loader = Loader::for_release(Some(release));
     for object in objects.iter().flatten() {
         loader.add(object.to_string().as_bytes(), None).unwrap();
     }
@@ -366,4 +371,21 @@ fn a_node_is_not_said_to_be_absent_when_nodes_could_not_be_read() {
     loader.cover(Kind::Node, Coverage::Partial("that is forbidden".to_owned()));
     let refusal = filter.check(&loader.finish()).unwrap_err();
     assert_eq!(refusal, "cannot look for node b: that is forbidden");
+}
+
+#[test]
+fn a_templates_pod_level_resources_count_only_where_the_api_server_keeps_them() {
+    let template =
+        "spec: {template: {spec: {resources: {requests: {cpu: 5}}, containers: [{name: app}]}}}";
+    let fits = |minor, others: Vec<Value>| {
+        let objects = [node("a", "", ""), vec![object(Kind::ReplicaSet, "big", template)], others];
+        let snapshot = loaded_on(Release(minor), &objects).finish();
+        let ids = find(&snapshot, Kind::ReplicaSet, None, Some("big")).unwrap();
+        let answer = json!(Explainer::new(&snapshot).explain(&ids).unwrap()[0]);
+        (answer["feasibleNodes"] == json!(["a"]), answer.to_string().contains("PodLevelResources"))
+    };
+    assert_eq!(fits(34, Vec::new()), (false, false));
+    assert_eq!(fits(33, Vec::new()), (true, true));
+    let proof_of_the_gate = replica("small", Some("a"), 0, "resources: {requests: {cpu: 1}}");
+    assert_eq!(fits(33, proof_of_the_gate), (false, false));
 }

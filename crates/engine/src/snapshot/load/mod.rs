@@ -15,7 +15,7 @@ use serde_json::{Deserializer, Error};
 
 use self::outline::Text;
 use super::{Coverage, Id, Kind, Origin, Rollout, Snapshot, Workload, storage::ClaimState};
-use crate::longhorn;
+use crate::{configuration::Release, longhorn};
 
 /// Why an object could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -103,6 +103,11 @@ pub struct Loader {
 }
 
 impl Loader {
+    /// For a cluster of this version, if that is known.
+    pub fn for_release(release: Option<Release>) -> Self {
+        Self { snapshot: Snapshot { release, ..Snapshot::default() }, ..Self::default() }
+    }
+
     /// Reads the object that `json` begins with, and gives its length. An object of another kind
     /// is passed over. `listed_as` is the `apiVersion` and `kind` of an item that has none.
     pub fn add(
