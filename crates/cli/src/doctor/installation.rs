@@ -214,10 +214,10 @@ where
         };
         Some(format!("{}: {message}", stored.name_any()))
     };
-    let unready: Vec<_> = all.iter().filter_map(trouble).collect();
-    if unready.is_empty() {
+    let troubled: Vec<_> = all.iter().filter_map(trouble).collect();
+    if troubled.is_empty() {
         return Check::new(name, Status::Passed, format_args!("{} last reported ready", all.len()));
     }
-    let message = format!("{} of {} are not ready", unready.len(), all.len());
-    unready.iter().take(10).fold(Check::new(name, Status::Failed, message), Check::advise)
+    let message = format!("{} of {} need attention", troubled.len(), all.len());
+    troubled.iter().take(10).fold(Check::new(name, Status::Failed, message), Check::advise)
 }

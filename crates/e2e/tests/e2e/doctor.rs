@@ -59,7 +59,7 @@ fn the_doctor_proves_a_working_webhook_and_says_what_to_check_otherwise() {
     assert_says(
         doctor(&world, ""),
         1,
-        &["1 of 1 are not ready", "broken: The profile applies to no pod"],
+        &["1 of 1 need attention", "broken: The profile applies to no pod"],
     );
     world.run("delete placementprofile broken");
 
