@@ -47,7 +47,7 @@ fn the_operators_deployment_packs_one_workload_while_another_spreads() {
     assert!(logs.contains("the policy is in force") && !logs.contains("forbidden"), "{logs}");
 
     world.put_config_map("priorities: [{name: LeastRequestedPriority, weight: 1}]");
-    let edit = json!({"spec": {"replicas": 1, "config": null, "configMapRef": {"name": "scheduler-policy"}}});
+    let edit = json!({"spec": {"replicas": 1, "preset": null, "configMapRef": {"name": "scheduler-policy"}}});
     world
         .kubectl_command("patch schedulerpolicy binpack --type merge -p")
         .arg(edit.to_string())

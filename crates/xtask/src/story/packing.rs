@@ -47,11 +47,13 @@ pub fn packing(cluster: &Cluster, mut say: impl FnMut(&str, &str)) -> Result<()>
     );
 
     let plugins = json!({"score": {"enabled": [{"name": "CheapestNode"}]}});
-    let edit = json!({"spec": {"preset": null, "config": {"profiles": [{"plugins": plugins}]}}});
-    cluster
-        .kubectl_command("patch schedulerpolicy binpack --type merge -p")
-        .arg(edit.to_string())
-        .text()?;
+    let edit = |spec: serde_json::Value| {
+        cluster
+            .kubectl_command("patch schedulerpolicy binpack --type merge -p")
+            .arg(json!({"spec": spec}).to_string())
+            .text()
+    };
+    edit(json!({"preset": null, "config": {"profiles": [{"plugins": plugins}]}}))?;
     let refusal = await_accepted(cluster, "binpack", "Refused")?;
     cluster.kubectl("scale deployment packed -n batch --replicas 5")?;
     let packed = nodes_of("packed", 5)?;
@@ -60,5 +62,8 @@ pub fn packing(cluster: &Cluster, mut say: impl FnMut(&str, &str)) -> Result<()>
         "Edit the policy to enable a plugin that does not exist",
         &format!("{refusal}\nA new pod was still packed: {}.", shown(&packed)),
     );
+
+    edit(json!({"preset": "HighNodeUtilization", "config": null}))?;
+    say("Take the edit back", &await_accepted(cluster, "binpack", "Applied")?);
     Ok(())
 }
