@@ -12,4 +12,6 @@ mod markdown;
 mod questions;
 mod render;
 mod run;
+#[cfg(target_os = "linux")]
+mod tether;
 mod usage;

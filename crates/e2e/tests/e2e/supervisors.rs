@@ -96,8 +96,18 @@ fn a_supervisor_comes_up_without_the_api_server_or_its_state_and_leaves_nothing_
     // One that dies in the middle of a try is given minutes, not seconds, to finish it.
     let has_applied = |it: &serde_json::Value| it["status"]["instances"][0]["step"] == "Applied";
     world.until(&format!("schedulerpolicy {DEFAULT}"), has_applied);
+    let orphan = fourth.child().unwrap().to_string();
+    let is_running = || {
+        let state = Command::new("ps").args(["-o", "stat=", "-p", &orphan]).text();
+        state.is_ok_and(|it| !it.starts_with('Z'))
+    };
+    assert!(is_running());
     fourth.process.kill().unwrap();
-    world.until("lease kube-scheduler -n kube-system", |it| it["spec"]["holderIdentity"] == "");
+    eventually("kube-scheduler to end with its supervisor", || {
+        let _: () = ensure!(!is_running(), "it is still running");
+        Ok(())
+    })
+    .unwrap();
     world.configure("preset: NoScoring", "NotWrapped");
 }
 

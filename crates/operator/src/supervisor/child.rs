@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     io::{self, Write},
+    mem,
     os::unix::process::CommandExt,
     process::Stdio,
     time::Duration,
@@ -35,7 +36,8 @@ const KEPT_LINES: usize = 100;
 
 /// Becomes this command, in a process that gets SIGTERM when its parent ends. Returns only on failure.
 ///
-/// A supervisor that is killed outright would otherwise leave a scheduler holding the lease.
+/// A supervisor that is killed outright would otherwise leave a scheduler holding the lease. Linux
+/// may send the signal once for each of the parent's threads, and then the lease has to expire.
 pub fn tether(words: &[String]) -> io::Error {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_parent_process_death_signal(Some(Signal::TERM));
@@ -87,6 +89,7 @@ pub(super) struct Child {
     said: watch::Receiver<Said>,
     exit: watch::Receiver<Option<Exit>>,
     signals: Signals,
+    is_stopping: bool,
 }
 
 impl Child {
@@ -129,7 +132,13 @@ impl Child {
                 is_own_fault: gave_up && !says_it_lost_the_lease(&last),
             }));
         });
-        Ok(Self { started: Instant::now(), said, exit, signals: signals.clone() })
+        Ok(Self {
+            started: Instant::now(),
+            said,
+            exit,
+            signals: signals.clone(),
+            is_stopping: false,
+        })
     }
 
     pub(super) fn leads(&self) -> bool {
@@ -146,7 +155,11 @@ impl Child {
 
     /// Asks it to stop, so that it gives up the lease, and kills it if it does not.
     pub(super) async fn stop(&mut self, signal: Signal) {
-        self.signals.send(signal);
+        // The supervisor may be stopped during a restart. At a second signal kube-scheduler exits at
+        // once, and leaves the lease held.
+        if !mem::replace(&mut self.is_stopping, true) {
+            self.signals.send(signal);
+        }
         if timeout(STOP_TIMEOUT, self.exit.wait_for(Option::is_some)).await.is_err() {
             warn!("kube-scheduler did not stop within {STOP_TIMEOUT:?}, so it is killed");
             self.signals.send(Signal::KILL);
@@ -204,4 +217,25 @@ async fn forward(log: Option<ChildStderr>, say: watch::Sender<Said>) -> VecDeque
         bytes.clear();
     }
     last
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_child_that_is_stopping_is_not_signalled_again() {
+        let signals = Signals::default();
+        let mut received = signals.0.subscribe();
+        let ((_say, said), (_ended, exit)) =
+            (watch::channel(Said::default()), watch::channel(None));
+        let mut child = Child { started: Instant::now(), said, exit, signals, is_stopping: false };
+        for signal in [Signal::TERM, Signal::INT] {
+            assert!(child.stop(signal).now_or_never().is_none(), "it waits for the exit");
+        }
+        assert_eq!(received.try_recv(), Ok(Signal::TERM));
+        assert!(received.is_empty());
+    }
 }
