@@ -45,10 +45,13 @@ fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
     for namespace in cluster::NAMESPACES {
         world.until(&format!("serviceaccount -n {namespace} default"), |_| true);
     }
-    let residents: Vec<_> =
+    let mut residents: Vec<_> =
         (0..RESIDENTS).map(|index| pods::resident(dice, &format!("r{index}"))).collect();
-    let candidates: Vec<_> =
+    let mut candidates: Vec<_> =
         (0..CANDIDATES).map(|index| pods::candidate(dice, &format!("p{index}"))).collect();
+    if oracle::may_overlook_sidecar_ports() {
+        residents.iter_mut().chain(&mut candidates).for_each(pods::close_sidecar_ports);
+    }
     create(&[&residents[..], &candidates].concat());
 
     for pod in &residents {

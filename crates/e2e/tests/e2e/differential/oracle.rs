@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use xtask::{
-    command::eventually,
+    command::{Run, eventually},
     tools::{Program, locate},
 };
 
@@ -24,6 +24,12 @@ pub(super) const SCHEDULER: &str = "oracle";
 
 /// The feasible nodes of each pod, by name.
 pub(super) type Verdicts = BTreeMap<String, BTreeSet<String>>;
+
+/// Early patches of 1.33 put two sidecars with one host port on a node, which Berth calls a clash.
+pub(super) fn may_overlook_sidecar_ports() -> bool {
+    let mut scheduler = Command::new(locate(Program::Scheduler).unwrap());
+    scheduler.arg("--version").text().unwrap().contains("v1.33.")
+}
 
 /// Has a scheduler try every pod that names [`SCHEDULER`].
 pub(super) fn consult(world: &World) -> Verdicts {

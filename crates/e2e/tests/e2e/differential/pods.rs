@@ -44,6 +44,13 @@ pub(super) fn candidate(dice: &mut Dice, name: &str) -> Value {
     pod
 }
 
+pub(super) fn close_sidecar_ports(pod: &mut Value) {
+    let containers = pod["spec"]["initContainers"].as_array_mut().into_iter().flatten();
+    for sidecar in containers.filter(|it| it["restartPolicy"] == "Always") {
+        sidecar["ports"].take();
+    }
+}
+
 fn required(value: Value) -> Value {
     Value::from_iter([("requiredDuringSchedulingIgnoredDuringExecution", value)])
 }
