@@ -55,10 +55,16 @@ impl Installed {
 }
 
 impl World {
-    /// Proves that the leader and the webhook both follow a new profile.
-    fn assert_follows_a_new_profile(&self, name: &str) {
+    /// Proves that the leader and the webhook both follow a new profile, and gives a pod's stamp.
+    fn assert_follows_a_new_profile(&self, name: &str) -> String {
         self.put_profile(&profile("default", name, ""));
-        assert!(stamp(&self.dry_run(&pod("default", "app", "")).object()).contains(name));
+        // The replica that answers may resume its watch later than the leader does.
+        let stamped = eventually(&format!("a pod to get {name}"), || {
+            let created = self.dry_run(&pod("default", "app", "")).object();
+            ensure!(stamp(&created).contains(name), "its stamp is {:?}", stamp(&created));
+            Ok(stamp(&created).to_owned())
+        });
+        stamped.unwrap()
     }
 }
 
@@ -137,6 +143,11 @@ fn no_pod_is_missed_and_berth_recovers_by_itself_from_whatever_dies() {
     let signal =
         |name| replicas.iter().try_for_each(|it| world.signal_container(it, name)).unwrap();
     signal("STOP");
+    // Otherwise a controller that the restarts set back could withdraw them after they have woken.
+    world.until("endpointslices -n berth-system", |all| {
+        let mut endpoints = items(&all["items"]).iter().flat_map(|it| items(&it["endpoints"]));
+        endpoints.all(|it| it["conditions"]["ready"] == false)
+    });
     world.kill_api_server().unwrap();
     world.start_api_server().unwrap();
     world.run("delete placementprofile after-death");
@@ -145,8 +156,8 @@ fn no_pod_is_missed_and_berth_recovers_by_itself_from_whatever_dies() {
     signal("CONT");
     assert_recovers(&stream, "expired watches");
     world.await_logs(r#"the list is read again","resource":"placementprofiles""#, 1);
-    world.assert_follows_a_new_profile("after-expiry");
-    assert!(!stamp(&world.dry_run(&pod("default", "app", "")).object()).contains("after-death"));
+    let applied = world.assert_follows_a_new_profile("after-expiry");
+    assert!(!applied.contains("after-death"), "{applied}");
 
     let authority = Authority::new(world.folder(), "old-ca").unwrap();
     let mut expired = rcgen::CertificateParams::new(["berth.berth-system.svc".to_owned()]).unwrap();
@@ -164,6 +175,8 @@ fn no_pod_is_missed_and_berth_recovers_by_itself_from_whatever_dies() {
 
     // The power is off for so long that the certificate expires too.
     install::chart(&world, "--set certificate.lifetime=30s").unwrap();
+    // An old replica would issue one that lasts.
+    world.until("pods -n berth-system", |all| items(&all["items"]).len() == 2);
     world.run(&format!("delete {SECRET}"));
     world.await_logs("serving a new certificate", 2);
     world.run(&format!(
