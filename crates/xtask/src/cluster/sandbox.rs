@@ -188,6 +188,9 @@ fn write_node_configuration(folder: &Path, pods: &str, plugins: &Path) -> Result
         "resolvConf": "",
         "staticPodPath": folder.join("manifests"),
         "volumePluginDir": folder.join("flex"),
+        // Without pod cgroups a resize crashes the kubelet, and it can take a pod that has just been
+        // deleted for one to resize.
+        "featureGates": {"InPlacePodVerticalScaling": false},
     });
     Ok(fs::write(folder.join("kubelet.json"), kubelet.to_string())?)
 }
