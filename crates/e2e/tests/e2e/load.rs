@@ -223,6 +223,8 @@ fn keeps_the_busy_pod(world: &World, function: Function, scale_down: impl FnOnce
     thread::scope(|scope| {
         let call = scope.spawn(|| function.call_pod(&pods[2], 25).unwrap());
         world.await_cost(&pods[2], &json!("1000"));
+        // A new pod is marked for a moment if its first reading fails.
+        pods[..2].iter().for_each(|idle| world.await_cost(idle, &Value::Null));
         sleep(Duration::from_secs(1));
         scale_down();
         assert_eq!(name(&await_endpoints(function, 1)[0]), name(&pods[2]));
@@ -305,7 +307,8 @@ fn stands_down_when_reset(world: &World) {
     let pod = &await_endpoints(quitter, 2)[0];
     thread::scope(|scope| {
         let call = scope.spawn(|| quitter.call_pod(pod, 30).unwrap());
-        world.await_cost(pod, &json!("1000"));
+        // A mark would not show that the call has been read, since an unread pod has one too.
+        world.await_load("doubled", |it| it["busyPods"] == 1);
         world.run("scale deployment -n openfaas-fn quitter --replicas 0");
         assert_eq!(call.join().unwrap(), Answer::Lost);
     });

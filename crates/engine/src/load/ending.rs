@@ -11,6 +11,10 @@ const TERMINATED: i32 = 143;
 /// The status of a process that SIGKILL ended.
 const KILLED: i32 = 137;
 
+/// How many seconds a busy kubelet may take to signal a process and see it exit. This is less than
+/// the 5 that a watchdog is given to idle, so one that drains is not taken for one that quit.
+const KUBELET_LAG: i64 = 3;
+
 /// How a pod's main container ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exit {
@@ -54,7 +58,9 @@ impl Interruption {
             (KILLED, Some(after)) if after.saturating_add(1) >= grace => {
                 Some(Self::GraceRanOut(grace))
             }
-            (_, Some(after)) if after <= pre_stop.saturating_add(1) => Some(Self::DidNotDrain),
+            (_, Some(after)) if after <= pre_stop.saturating_add(KUBELET_LAG) => {
+                Some(Self::DidNotDrain)
+            }
             (0, _) | (TERMINATED, Some(_)) => None,
             _ => Some(Self::Failed(code)),
         }

@@ -118,6 +118,9 @@ fn a_pod_that_drains_is_told_from_one_that_is_cut_off() {
     assert_eq!(ended(0, Some(20)), None);
     assert_eq!(ended(137, Some(30)), Some(Interruption::GraceRanOut(30)));
     assert_eq!(ended(0, Some(5)), Some(Interruption::DidNotDrain));
+    // A slow kubelet, and then a watchdog that idles for 5 seconds on a node whose clock is behind.
+    assert_eq!(ended(0, Some(8)), Some(Interruption::DidNotDrain));
+    assert_eq!(ended(0, Some(9)), None);
     assert_eq!(ended(137, None), Some(Interruption::Failed(137)));
     assert_eq!(ended(143, Some(20)), None);
     let endless = Exit { code: 0, after: Some(20), grace: i64::MAX, pre_stop: i64::MAX };
