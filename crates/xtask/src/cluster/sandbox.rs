@@ -23,6 +23,9 @@ use crate::{
 /// The first address of the Service range, where pods look for the API server.
 pub(super) const API_ADDRESS: &str = "10.96.0.1";
 
+/// The most CPUs that a node offers to pods, whatever the machine has.
+const NODE_CPUS: usize = 2;
+
 /// Says why this machine cannot run kubelets, if it cannot.
 pub(super) fn check() -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "this is not Linux");
@@ -172,6 +175,12 @@ fn write_node_configuration(folder: &Path, pods: &str, plugins: &Path) -> Result
     );
     fs::write(folder.join("containerd.toml"), containerd)?;
 
+    // Scores are whole percentages, so on a large node a small pod would not change one.
+    let spare_cpus = fs::read_to_string("/proc/cpuinfo")?
+        .lines()
+        .filter(|it| it.starts_with("processor"))
+        .skip(NODE_CPUS)
+        .count();
     let kubelet = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -187,6 +196,7 @@ fn write_node_configuration(folder: &Path, pods: &str, plugins: &Path) -> Result
         "makeIPTablesUtilChains": false,
         "resolvConf": "",
         "staticPodPath": folder.join("manifests"),
+        "systemReserved": {"cpu": spare_cpus.to_string()},
         "volumePluginDir": folder.join("flex"),
         // Without pod cgroups a resize crashes the kubelet, and it can take a pod that has just been
         // deleted for one to resize.

@@ -34,8 +34,11 @@ pub fn packing(cluster: &Cluster, mut say: impl FnMut(&str, &str)) -> Result<()>
     apply(cluster, "examples/scheduler-policy/policy.yaml")?;
     await_accepted(cluster, "binpack", "Applied")?;
     cluster.kubectl("wait --for condition=Ready placementprofile/packed --timeout 2m")?;
-    apply(cluster, "examples/scheduler-policy/workloads.yaml")?;
-    let (packed, spread) = (nodes_of("packed", 4)?, nodes_of("spread", 4)?);
+    // In turn, or the pods that spread could make another node the fullest halfway through.
+    apply(cluster, "examples/scheduler-policy/spread.yaml")?;
+    let spread = nodes_of("spread", 4)?;
+    apply(cluster, "examples/scheduler-policy/packed.yaml")?;
+    let packed = nodes_of("packed", 4)?;
     ensure!(packed.len() == 1 && spread.len() > 1, "packed is {packed:?}, and spread {spread:?}");
     say(
         "kubectl apply -f examples/scheduler-policy",
