@@ -52,8 +52,9 @@ pub fn set_member(
 /// Replaces an object that has a `resourceVersion`, or creates one that has none.
 ///
 /// Creation is by server-side apply, because RBAC can then limit it to one name, which it cannot
-/// for a POST. Each replica applies as itself and without force, so the loser of a race conflicts.
-pub async fn save<K>(api: &Api<K>, object: &K, replica: &str) -> Result<K, kube::Error>
+/// for a POST. Each attempt is a field manager of its own and uses no force, so it conflicts with
+/// whatever is there already, even if the same caller wrote that and has not seen it yet.
+pub async fn save<K>(api: &Api<K>, object: &K) -> Result<K, kube::Error>
 where
     K: Resource + Clone + DeserializeOwned + Serialize + Debug,
 {
@@ -61,9 +62,8 @@ where
     if object.meta().resource_version.is_some() {
         return api.replace(&name, &post_params(), object).await;
     }
-    // A field manager's name has at most 128 characters, and a replica's is distinct at its end.
-    let manager = replica.get(replica.len().saturating_sub(128)..).unwrap_or(replica);
-    api.patch(&name, &PatchParams::apply(manager), &Patch::Apply(object)).await
+    let manager = format!("{FIELD_MANAGER}-{:016x}", fastrand::u64(..));
+    api.patch(&name, &PatchParams::apply(&manager), &Patch::Apply(object)).await
 }
 
 /// A JSON patch that adds or removes the finalizer of a pool that is still at `version`.

@@ -141,7 +141,7 @@ impl Elector {
         if lease.spec.is_none() {
             return Ok(false);
         }
-        write::save(&self.api, &lease, &config.replica).await.to(&action)?;
+        write::save(&self.api, &lease).await.to(&action)?;
         Ok(true)
     }
 }

@@ -4,6 +4,9 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use berth_cluster::{Attempt, Connection, write};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
 use serde_json::json;
 use xtask::{
     cluster::{Authority, Issued},
@@ -87,6 +90,21 @@ fn replicas_share_one_ca_and_renew_it_without_failing_a_call() {
     let file = world.folder().join("bundle.crt");
     fs::write(&file, bundle(&world)).unwrap();
     assert!(replicas.iter().all(|replica| replica.is_trusted_by(&file)));
+}
+
+#[tokio::test]
+async fn a_replica_whose_watch_lags_cannot_overwrite_the_secret_that_it_made() {
+    let world = World::shared("lagging");
+    let connection = Connection { kubeconfig: Some(world.kubeconfig().into()), context: None };
+    let api = Api::<Secret>::namespaced(connection.client().await.unwrap(), "lagging");
+    let secret = |key: &str| {
+        let data = json!({"tls.key": BASE64_STANDARD.encode(key)});
+        serde_json::from_value(json!({"metadata": {"name": "tls"}, "data": data})).unwrap()
+    };
+    write::save(&api, &secret("first")).await.unwrap();
+    let again = write::save(&api, &secret("second")).await.to("write it again");
+    assert!(again.is_err_and(|error| error.is_conflict()));
+    assert_eq!(decode(&world.get("secret -n lagging tls").unwrap()["data"]["tls.key"]), "first");
 }
 
 #[test]

@@ -216,7 +216,7 @@ impl Keeper {
         secret.metadata.name = Some(config.secret_name().to_owned());
         secret.annotations_mut().insert(FORMAT.0.to_owned(), FORMAT.1.to_owned());
 
-        let saved = write::save(&self.api, &secret, &config.replica).await;
+        let saved = write::save(&self.api, &secret).await;
         let action = format!("write Secret {}/{}", config.namespace, config.secret_name());
         match self.shared.metrics.wrote(Write::Certificate, saved).to(action) {
             Ok(_) => info!(secret = config.secret_name(), reason, "issued a certificate"),
