@@ -83,8 +83,8 @@ fn test(args: &[String]) -> Result<()> {
         image::all()?;
     }
     let mut test = build::cargo();
-    // `cargo test` builds this binary itself, for the command's own tests.
-    test.env(build::BERTH_BINARY, build::target().join("debug/berth"));
+    // `cargo test` builds the binary only when the arguments select the command's own tests.
+    test.env(build::BERTH_BINARY, build::berth()?);
     test.args(["test", "--workspace", "--locked", "--no-fail-fast"]).args(args).show()
 }
 
