@@ -137,9 +137,10 @@ impl fmt::Display for Move {
         } else {
             "the load needs more".to_owned()
         };
+        let to = count(to, "replica");
         write!(
             f,
-            "Scaled from {from} to {to} replicas: {why}; {in_flight} in flight, target {target} a pod, range {min} to {max}"
+            "Scaled from {from} to {to}: {why}; {in_flight} in flight, target {target} a pod, range {min} to {max}"
         )
     }
 }

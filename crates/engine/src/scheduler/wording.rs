@@ -45,7 +45,7 @@ fn room(
     all: i64,
 ) -> fmt::Result {
     if *resource == Resource::Pods {
-        return write!(f, "the node has {used} pods, and allows {all}");
+        return write!(f, "the node has {}, and allows {all}", words::count(used, "pod"));
     }
     write!(f, "the pod needs {} {resource}, but ", resource.quantity(wanted))?;
     if all == 0 {

@@ -219,6 +219,13 @@ fn rejections_add_one_pod_and_then_wait_for_it_to_start() {
 }
 
 #[test]
+fn the_last_replica_is_counted_in_the_singular() {
+    let verdict = Scaler::new(at(0)).decide(NOW, &deployment(2), &[BUSY, IDLE], BOUNDS);
+    let Verdict::Scale(made) = verdict else { panic!("it held") };
+    assert!(made.to_string().starts_with("Scaled from 2 to 1 replica: "), "{made}");
+}
+
+#[test]
 fn it_takes_over_again_long_after_a_contest_and_soon_after_a_refusal() {
     let (mut scaler, bounds) = (Scaler::new(at(0)), Bounds { min: 2, ..BOUNDS });
     let reset = |scaler: &mut Scaler, second: u32| {

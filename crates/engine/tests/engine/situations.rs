@@ -364,6 +364,15 @@ fn selectors_are_read_as_kubectl_reads_them() {
 }
 
 #[test]
+fn a_node_that_one_pod_fills_counts_it_in_the_singular() {
+    let tiny = object(Kind::Node, "a", "status: {allocatable: {cpu: 4, pods: 1}}");
+    let snapshot =
+        cluster(&[vec![tiny], replica("old", Some("a"), 1, ""), replica("new", None, 1, "")]);
+    let summary = explain(&snapshot, "new").summary;
+    assert!(summary.contains("the node has 1 pod, and allows 1"), "{summary}");
+}
+
+#[test]
 fn a_node_is_not_said_to_be_absent_when_nodes_could_not_be_read() {
     let filter = Filter { nodes: vec!["b".to_owned()], ..Filter::default() };
     assert!(filter.check(&cluster(&[])).unwrap_err().starts_with("there is no node b"));

@@ -105,5 +105,5 @@ impl<'s> Forecast<'_, 's> {
 }
 
 fn disruptions(allowed: i32) -> String {
-    words::count(allowed.try_into().unwrap_or(0), "disruption")
+    words::count(allowed.max(0), "disruption")
 }

@@ -217,7 +217,7 @@ impl Follower {
             Some((key, scaled)) => reference("apps/v1", "Deployment", key, &scaled.deployment.uid),
             None => reference("v1", "Pod", &followed.key, &followed.pod.uid),
         };
-        let calls = count(calls.try_into().unwrap_or(usize::MAX), "call");
+        let calls = count(calls, "call");
         let note = format!("Pod {} ended with {calls} in flight: {how}", followed.key);
         self.writer.announce(regarding, Severity::Warning, "CallsInterrupted", note);
     }
