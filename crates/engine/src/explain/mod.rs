@@ -104,13 +104,14 @@ pub fn find(
     }
     let gap = snapshot.gap(kind).map(|why| NotFound(format!("cannot look for the {kind}: {why}")));
     let Some(name) = name else { return gap.map_or(Ok(found), Err) };
-    let hint = match all.clone().find(|it| it.1 == name) {
+    let mut hint = match all.clone().find(|it| it.1 == name) {
         Some((other, _)) => format!("; did you mean -n {other}?"),
         None => words::suggestion(name, here.map(|it| it.1)),
     };
     if hint.is_empty() {
         snapshot.check_namespace(namespace).map_err(NotFound)?;
         gap.map_or(Ok(()), Err)?;
+        hint = kind.where_to_look();
     }
     let place = namespace.map_or("any namespace".to_owned(), |it| format!("namespace {it}"));
     Err(NotFound(format!("there is no {kind} {name} in {place}{hint}")))

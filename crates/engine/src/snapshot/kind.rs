@@ -129,6 +129,27 @@ impl Kind {
         self.facts().plural
     }
 
+    /// Ends a message about an object that is not among those `known`: the one meant, or where to look.
+    pub(crate) fn hint<'a>(
+        self,
+        name: &str,
+        known: impl Iterator<Item = &'a str> + Clone,
+    ) -> String {
+        match words::suggestion(name, known) {
+            none if none.is_empty() => self.where_to_look(),
+            meant => meant,
+        }
+    }
+
+    /// Ends a message with the command that lists objects of this kind.
+    pub(crate) fn where_to_look(self) -> String {
+        format!(
+            "; see kubectl get {}{}",
+            self.plural(),
+            if self.is_namespaced() { " -A" } else { "" }
+        )
+    }
+
     /// Whether its objects are in namespaces.
     pub const fn is_namespaced(self) -> bool {
         self.facts().is_namespaced

@@ -36,7 +36,6 @@ use crate::{
     catalog::{Namespace, Policies},
     configuration::Release,
     selector::Labels,
-    words,
 };
 
 /// A cluster, or the part of it that could be read.
@@ -134,7 +133,7 @@ impl Snapshot {
     ) -> String {
         match self.gap(kind) {
             Some(why) => format!("cannot look for {kind} {name}: {why}"),
-            None => format!("there is no {kind} {name}{}", words::suggestion(name, known)),
+            None => format!("there is no {kind} {name}{}", kind.hint(name, known)),
         }
     }
 
@@ -145,7 +144,7 @@ impl Snapshot {
         match name.filter(|_| self.knows(Kind::Namespace)).filter(is_absent) {
             Some(name) => Err(format!(
                 "there is no namespace {name}{}",
-                words::suggestion(name, self.namespaces.keys().map(String::as_str))
+                Kind::Namespace.hint(name, self.namespaces.keys().map(String::as_str))
             )),
             None => Ok(()),
         }
