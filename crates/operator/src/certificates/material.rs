@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
-    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::{
     RootCertStore,
@@ -111,16 +111,18 @@ pub(super) fn issue(
         Ok::<_, rcgen::Error>(params)
     };
 
+    // The API server verifies these at each handshake, and P-384, rcgen's default, is slow in Go.
+    let new_key = || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256);
     let mut authority = describe(Vec::new(), format!("berth-ca@{}", now.as_millisecond()))?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
     let mut server = describe(names, "berth".to_owned())?;
     server.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     server.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let server = server.signed_by(&key, &authority)?;
 
     let fields = [(CA, authority.pem()), (CERTIFICATE, server.pem()), (KEY, key.serialize_pem())];

@@ -8,6 +8,7 @@ use std::{
 use anyhow::Result;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+    PKCS_ECDSA_P256_SHA256,
 };
 use serde_json::json;
 
@@ -32,7 +33,7 @@ impl Authority {
     pub fn new(folder: &Path, name: &str) -> Result<Self> {
         let mut params = subject(name, None, &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        let issuer = CertifiedIssuer::self_signed(params, new_key()?)?;
         let certificate = folder.join(format!("{name}.crt"));
         fs::write(&certificate, issuer.pem())?;
         Ok(Self { issuer, folder: folder.to_owned(), certificate })
@@ -45,7 +46,7 @@ impl Authority {
 
     /// Issues a certificate with these parameters, as `FILE.crt` and `FILE.key`.
     pub fn issue(&self, file: &str, params: &CertificateParams) -> Result<Issued> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let path = |extension| self.folder.join(format!("{file}.{extension}"));
         let issued = Issued { certificate: path("crt"), key: path("key") };
         fs::write(&issued.certificate, params.signed_by(&key, &self.issuer)?.pem())?;
@@ -72,6 +73,12 @@ impl Authority {
         });
         Ok(fs::write(self.folder.join(format!("{file}.kubeconfig")), config.to_string())?)
     }
+}
+
+/// The API server verifies a client's certificate at every request. With P-384, which is rcgen's
+/// default, that is a sixth of its work.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn subject(name: &str, group: Option<&str>, alternatives: &[&str]) -> Result<CertificateParams> {
