@@ -17,8 +17,8 @@ pub(crate) struct Shared {
     pub(crate) config: Arc<Config>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) policy: Policy,
-    /// Where the watches of pods and nodes run.
-    pub(crate) watch_runtime: Handle,
+    /// Where the watches of pods and nodes run, and the autoscaler, which tracks every pod too.
+    pub(crate) cache_runtime: Handle,
     /// Berth's own webhook configurations, and no others.
     pub(crate) validating: Cache<Arc<MutatingWebhookConfiguration>>,
     pub(crate) webhooks: Cache<Arc<MutatingWebhookConfiguration>>,

@@ -86,7 +86,7 @@ pub async fn run(
         }),
         webhooks: Cache::watch(Api::all(client.clone()), own, Arc::new),
         metrics: Arc::new(Metrics::new()),
-        watch_runtime: cache::leader::watch_runtime().map_err(Error::Thread)?,
+        cache_runtime: cache::leader::cache_runtime().map_err(Error::Thread)?,
         config: Arc::new(config),
         client,
     };

@@ -42,22 +42,23 @@ pub(crate) type Templates = Cache<Arc<Pod>>;
 /// A pod's UID, and how its main container ended.
 pub(crate) type PodExit = (Arc<str>, Exit);
 
-/// Starts a thread for the watches of pods and nodes, so that a long list delays no webhook call.
+/// Starts a thread for the tasks that keep something of every pod or node, so that a long list
+/// delays no webhook call.
 ///
-/// It also saves memory. malloc has an arena for each thread, and a task that moves between threads
-/// grows every one of them.
-pub(crate) fn watch_runtime() -> io::Result<Handle> {
+/// It also saves memory. malloc has an arena for each thread, and what a task frees in one is of no
+/// use to it in another.
+pub(crate) fn cache_runtime() -> io::Result<Handle> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
     let run = move || runtime.block_on(future::pending::<()>());
-    thread::Builder::new().name("watches".to_owned()).spawn(run)?;
+    thread::Builder::new().name("caches".to_owned()).spawn(run)?;
     Ok(handle)
 }
 
 pub(crate) struct Caches {
     client: Client,
     config: Arc<Config>,
-    watch_runtime: Handle,
+    cache_runtime: Handle,
     running: Running,
     exits: watch::Sender<Option<mpsc::UnboundedSender<PodExit>>>,
 }
@@ -80,15 +81,15 @@ struct Running {
 }
 
 impl Caches {
-    pub(crate) fn new(client: Client, config: Arc<Config>, watch_runtime: Handle) -> Self {
+    pub(crate) fn new(client: Client, config: Arc<Config>, cache_runtime: Handle) -> Self {
         let exits = watch::Sender::new(None);
-        Self { client, config, watch_runtime, running: Running::default(), exits }
+        Self { client, config, cache_runtime, running: Running::default(), exits }
     }
 
     /// Excluded namespaces are watched too, since a NoExecute taint evicts there as well.
     pub(crate) fn pods(&self) -> Pods {
         self.running.pods.get_or_start(|| {
-            let _spawn_there = self.watch_runtime.enter();
+            let _spawn_there = self.cache_runtime.enter();
             let mut compactor = PodCompactor::default();
             let exits = self.exits.subscribe();
             Cache::watch(self.all(), None, move |pod: StoredPod| {
@@ -114,7 +115,7 @@ impl Caches {
         // A kubelet's every report changes the version, and nothing else of note.
         let is_relevant = |old: &Versioned, new: &Versioned| old.node != new.node;
         self.running.nodes.get_or_start(|| {
-            let _spawn_there = self.watch_runtime.enter();
+            let _spawn_there = self.cache_runtime.enter();
             Cache::watch_filtered(self.all::<StoredNode>(), None, Versioned::from, is_relevant)
         })
     }

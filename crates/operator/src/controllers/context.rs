@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use berth_api::load::LoadStatus;
 use berth_core::{admission::registration::Registration, policy::catalog::Catalog};
-use tokio::sync::watch;
+use tokio::{runtime::Handle, sync::watch};
 
 use crate::{cache::leader::Caches, context::Shared};
 
@@ -12,6 +12,8 @@ use crate::{cache::leader::Caches, context::Shared};
 pub(super) struct Context {
     pub(super) shared: Shared,
     pub(super) caches: Arc<Caches>,
+    /// The operator's worker threads, for work that one thread could not keep up with.
+    pub(super) workers: Handle,
     /// The CA that the webhook configurations should carry.
     pub(super) authority: watch::Receiver<Option<Vec<u8>>>,
     /// From the webhook controller, for the status of the resources.
@@ -22,9 +24,10 @@ pub(super) struct Context {
 
 impl Context {
     pub(super) fn new(shared: Shared, authority: watch::Receiver<Option<Vec<u8>>>) -> Self {
-        let Shared { client, config, watch_runtime, .. } = shared.clone();
+        let Shared { client, config, cache_runtime, .. } = shared.clone();
         Self {
-            caches: Arc::new(Caches::new(client, config, watch_runtime)),
+            caches: Arc::new(Caches::new(client, config, cache_runtime)),
+            workers: Handle::current(),
             shared,
             authority,
             registered: watch::Sender::new(None),

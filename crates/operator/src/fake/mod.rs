@@ -72,7 +72,7 @@ pub(crate) async fn replica(server: &ApiServer, tasks: &mut JoinSet<()>, name: &
         validating: Cache::watch(Api::all(client.clone()), None, validating),
         webhooks: Cache::watch(Api::all(client.clone()), None, Arc::new),
         metrics: Arc::new(Metrics::new()),
-        watch_runtime: tokio::runtime::Handle::current(),
+        cache_runtime: tokio::runtime::Handle::current(),
         config: Arc::new(config),
         client,
     };

@@ -196,6 +196,7 @@ impl Autoscaler {
             self.tracked.update_deployments(now, self.scalable.as_ref(), &lookup);
         }
         let ended = if pods_changed {
+            let _scrape_there = self.context.workers.enter();
             self.tracked.update_pods(now, &self.pods, &lookup, &self.samples.0)
         } else {
             Vec::new()
