@@ -137,7 +137,7 @@ impl Suite {
             |args: &[&str]| run_tests(self.test()?.args(["--test", "e2e", "--"]).args(args));
         let on_control_planes = || cluster_tests(&["--skip", KUBELET_TESTS, &threads(cores + 2)]);
         let others = || {
-            let with_kubelets = cluster_tests(&[KUBELET_TESTS, &threads(cores.max(2))]);
+            let with_kubelets = cluster_tests(&[KUBELET_TESTS, &threads(cores + 1)]);
             let mut without_cluster = build::static_cargo("test")?;
             without_cluster.args(["--workspace", "--exclude", "berth-e2e"]);
             all_errors(with_kubelets, run_tests(&mut self.configure(without_cluster)))
