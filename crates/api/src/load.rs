@@ -61,7 +61,12 @@ pub struct Autoscale {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_in_flight: Option<i32>,
 
-    /// How long to wait before scaling down, after a scale-up or a rejected request.
+    /// The percentage of that target to aim for, so that a replica is ready before requests are
+    /// rejected. The default is 70 where the target is `max_inflight`, and 100 with targetInFlight.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_utilization: Option<i32>,
+
+    /// How long replicas are kept after the load last needed them, a scale-up or a rejected request.
     #[serde(default = "default_scale_down_after")]
     pub scale_down_after: Duration,
 }
@@ -93,17 +98,20 @@ pub struct LoadStatus {
     /// The total of pods that Berth has seen terminate with requests in flight.
     pub interrupted_pods: i64,
 
-    /// Up to ten Deployments that Berth is not scaling.
+    /// Up to ten workloads that Berth is not scaling.
     #[serde(skip_serializing_if = "is_unset")]
     pub standing_down: Vec<StandingDown>,
 }
 
-/// A Deployment that Berth leaves alone.
+/// A workload that Berth leaves alone.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub struct StandingDown {
-    /// The Deployment's namespace.
+    /// The workload's kind, unless that is Deployment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// The workload's namespace.
     pub namespace: String,
-    /// The Deployment's name.
+    /// The workload's name.
     pub name: String,
     /// Why, in one word.
     pub reason: String,

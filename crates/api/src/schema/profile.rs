@@ -222,6 +222,7 @@ fn load(mut load: Field) {
         autoscale.get(field).set("minimum", 1).set("maximum", limits::REPLICAS);
     }
     autoscale.get("targetInFlight").set("minimum", 1);
+    autoscale.get("targetUtilization").set("minimum", 1).set("maximum", 100);
     autoscale.rule_on(
         ".maxReplicas",
         "self.minReplicas <= self.maxReplicas",

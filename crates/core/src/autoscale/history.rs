@@ -28,6 +28,13 @@ pub enum Activity {
     },
 }
 
+impl Activity {
+    /// The requests that it is known to have in flight.
+    pub fn calls(self) -> u64 {
+        if let Self::Busy(calls) = self { calls } else { 0 }
+    }
+}
+
 /// One pod's readings.
 #[derive(Clone, Debug, Default)]
 pub struct LoadHistory {

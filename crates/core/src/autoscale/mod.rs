@@ -7,7 +7,9 @@ mod deletion_cost;
 mod exposition;
 mod history;
 mod interruption;
+mod peak;
 mod scaler;
+mod stand_down;
 
 use std::sync::Arc;
 
@@ -20,7 +22,8 @@ pub use deletion_cost::{BUSY_COST, DeletionCost};
 pub use exposition::{MetricsParser, Reading, ScrapeError};
 pub use history::{Activity, LoadHistory, SCRAPE_INTERVAL};
 pub use interruption::{Exit, Interruption};
-pub use scaler::{Deployment, PodStage, Replica, ScaleChange, ScaleDecision, Scaler, StandDown};
+pub use scaler::{Deployment, PodStage, Replica, Rollout, ScaleChange, ScaleDecision, Scaler};
+pub use stand_down::StandDown;
 
 /// The time since the leader began to follow load.
 pub type Elapsed = std::time::Duration;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use super::{Activity, DeletionCost, Elapsed};
+use super::{Activity, DeletionCost, Elapsed, StandDown, peak::RecentPeak};
 use crate::{model::text::count, policy::load::Bounds};
 
 /// How long the ReplicaSet controller is given to see a cost. Without it, scaling can win the race.
@@ -56,8 +56,20 @@ impl Replica {
     }
 
     fn calls(&self) -> u64 {
-        if let Activity::Busy(calls) = self.activity { calls } else { 0 }
+        self.activity.calls()
     }
+}
+
+/// Whether a Deployment's pods are all of one ReplicaSet, so that it is known which a scale-down takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rollout {
+    /// They are.
+    #[default]
+    Complete,
+    /// It has pods of an earlier template, or its controller has yet to catch up.
+    InProgress,
+    /// It has pods of an earlier template, and `spec.paused` keeps them.
+    Paused,
 }
 
 /// What the decision needs of a Deployment.
@@ -69,47 +81,14 @@ pub struct Deployment {
     pub pods: u32,
     /// Its generation, which each change to its replicas raises.
     pub generation: i64,
-    /// Whether it has pods of an earlier template, or its controller has yet to catch up.
-    pub is_rolling: bool,
+    /// How far its rollout is.
+    pub rollout: Rollout,
+    /// The requests in flight on its terminating pods. Their callers come back to the other pods.
+    pub terminating_calls: u64,
     /// The `HorizontalPodAutoscaler` that targets it.
     pub autoscaler: Option<String>,
     /// Whether Berth is to write nothing.
     pub is_paused: bool,
-}
-
-/// Why Berth leaves a Deployment's replicas alone.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "each message documents its variant")]
-pub enum StandDown {
-    #[error("it has no replicas, so it has no load to read; scale it up, and Berth takes over")]
-    ZeroReplicas,
-    #[error("HorizontalPodAutoscaler {0} scales it; remove that, or the profile's autoscale")]
-    Autoscaler(String),
-    #[error(
-        "something keeps resetting its replicas; take them out of what manages it, or keep within that \
-         tool's range. Berth tries again 10 minutes after the last reset"
-    )]
-    Contested,
-    #[error("its template sets no max_inflight above 0; set that, or the profile's targetInFlight")]
-    NoTarget,
-    #[error("the API server refused to scale it, which is tried again in 30s: {0}")]
-    Refused(String),
-    #[error("Berth is paused, by the ClusterPlacement")]
-    Paused,
-}
-
-impl StandDown {
-    /// The reason in one word, for status and metrics.
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::ZeroReplicas => "ZeroReplicas",
-            Self::Autoscaler(_) => "HorizontalPodAutoscaler",
-            Self::Contested => "Contested",
-            Self::NoTarget => "NoTarget",
-            Self::Refused(_) => "Refused",
-            Self::Paused => "Paused",
-        }
-    }
 }
 
 /// A change of replicas, with the numbers behind it.
@@ -123,12 +102,14 @@ pub struct ScaleChange {
     rejected: u64,
     idle: usize,
     target: u32,
+    utilization: u32,
     range: (u32, u32),
 }
 
 impl fmt::Display for ScaleChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { from, to, in_flight, rejected, idle, target, range: (min, max) } = *self;
+        let Self { from, to, in_flight, rejected, idle, target, utilization, range: (min, max) } =
+            *self;
         let why = if from < min {
             "it was below its minimum".to_owned()
         } else if to < from {
@@ -139,9 +120,10 @@ impl fmt::Display for ScaleChange {
             "the load needs more".to_owned()
         };
         let to = count(to, "replica");
+        let share = if utilization < 100 { format!("{utilization}% of ") } else { String::new() };
         write!(
             f,
-            "Scaled from {from} to {to}: {why}; {in_flight} in flight, target {target} a pod, range {min} to {max}"
+            "Scaled from {from} to {to}: {why}; {in_flight} in flight, target {share}{target} a pod, range {min} to {max}"
         )
     }
 }
@@ -164,6 +146,7 @@ pub enum ScaleDecision {
 pub struct Scaler {
     /// When it last scaled up or rejected a request, or else when Berth began to follow it.
     last_pressure: Elapsed,
+    peak: RecentPeak,
     /// The replicas at the last look, or after Berth's last write.
     replicas: Option<u32>,
     /// When Berth last wrote, and the generation that it wrote over, until another does.
@@ -225,26 +208,36 @@ impl Scaler {
             }
         };
 
-        let in_flight = pods.iter().map(Replica::calls).fold(0, u64::saturating_add);
-        let needed = u32::try_from(in_flight.div_ceil(target.into())).unwrap_or(u32::MAX);
+        let live_calls = pods.iter().map(Replica::calls).fold(0, u64::saturating_add);
+        let in_flight = live_calls.saturating_add(deployment.terminating_calls);
+        let Bounds { utilization, scale_down_after, .. } = bounds;
+        let needed = replicas_for(in_flight, target, utilization);
+        // While pods are missing and the rest are full, the readings show less load than there is.
+        let ready = count_ready(pods);
+        let is_understated = ready < from && replicas_for(live_calls, target, utilization) >= ready;
+        let at_least = if is_understated { self.peak.replicas() } else { 0 };
+        self.peak.record(now, needed.max(at_least), scale_down_after);
+
         let rejected = self.unanswered_rejections(now, from, pods, bounds);
         let floor = if rejected > 0 { from.saturating_add(1) } else { 0 };
-        let to = needed.max(floor).max(bounds.min).min(bounds.max);
+        let kept = self.peak.replicas().min(from);
+        let to = needed.max(floor).max(kept).max(bounds.min).min(bounds.max);
         let idle = pods.iter().filter(|it| it.calls() == 0).count();
         let range = (bounds.min, bounds.max);
-        let wanted = ScaleChange { from, to, in_flight, rejected, idle, target, range };
+        let wanted =
+            ScaleChange { from, to, in_flight, rejected, idle, target, utilization, range };
         if to > from {
             return ScaleDecision::Scale(wanted);
         }
-        let may_scale_down = now >= self.last_pressure + bounds.scale_down_after
-            && !deployment.is_rolling
+        let may_scale_down = now >= self.last_pressure + scale_down_after
             && pods.len() == deployment.pods as usize
             && deployment.pods <= from
             && !pods.iter().any(Replica::is_unread);
-        if to < from && may_scale_down {
-            scale_down(now, wanted, pods)
-        } else {
-            ScaleDecision::Hold
+        match deployment.rollout {
+            _ if to == from || !may_scale_down => ScaleDecision::Hold,
+            Rollout::Complete => scale_down(now, wanted, pods),
+            Rollout::InProgress => ScaleDecision::Hold,
+            Rollout::Paused => ScaleDecision::StandDown(StandDown::RolloutPaused),
         }
     }
 
@@ -290,8 +283,7 @@ impl Scaler {
         pods: &[Replica],
         bounds: Bounds,
     ) -> u64 {
-        let is_short =
-            pods.iter().filter(|it| it.stage == PodStage::Ready).count() < replicas as usize;
+        let is_short = count_ready(pods) < replicas;
         let is_starting = is_short && self.last_scale_up.is_some_and(|at| now < at + START_UP);
         if replicas >= bounds.max || self.is_waiting_for_new_pods && !is_short {
             self.rejected = 0;
@@ -299,6 +291,16 @@ impl Scaler {
         self.is_waiting_for_new_pods = is_starting;
         if is_starting { 0 } else { self.rejected }
     }
+}
+
+/// How many pods carry these requests, at `utilization` percent of `target` each.
+fn replicas_for(in_flight: u64, target: u32, utilization: u32) -> u32 {
+    let hundredths_a_pod = u64::from(target) * u64::from(utilization);
+    in_flight.saturating_mul(100).div_ceil(hundredths_a_pod.max(1)).try_into().unwrap_or(u32::MAX)
+}
+
+fn count_ready(pods: &[Replica]) -> u32 {
+    pods.iter().filter(|it| it.stage == PodStage::Ready).count().try_into().unwrap_or(u32::MAX)
 }
 
 /// Scales down by as many as the ReplicaSet is sure to take from among the idle.

@@ -18,6 +18,9 @@ const MAX_LABEL: &str = "com.openfaas.scale.max";
 /// The variable that tells the OpenFaaS watchdog how many requests to take at once.
 pub const LIMIT_VARIABLE: &str = "max_inflight";
 
+/// The percentage of a pod's limit to aim for. A target that is written as such is met in full.
+const DEFAULT_UTILIZATION: u32 = 70;
+
 /// Where a pod's load is read, and what is done about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoadRules {
@@ -39,6 +42,8 @@ pub struct Bounds {
     pub max: u32,
     /// The target number of requests in flight for each pod, if one is set.
     pub target: Option<u32>,
+    /// The percentage of that to aim for.
+    pub utilization: u32,
     /// How long the replicas stay up.
     pub scale_down_after: Duration,
 }
@@ -89,6 +94,7 @@ impl LoadRules {
         let is_ordered = autoscale.min_replicas <= autoscale.max_replicas;
         at.get("maxReplicas").require(is_ordered, "must not be below minReplicas");
         at.get("targetInFlight").within(autoscale.target_in_flight, 1..=i32::MAX);
+        at.get("targetUtilization").within(autoscale.target_utilization, 1..=100);
         needed(at.get("targetInFlight"), autoscale.target_in_flight.is_some());
         at.get("scaleDownAfter").require(
             autoscale.scale_down_after <= berth_api::Duration::from_secs(SECONDS),
@@ -112,8 +118,16 @@ impl LoadRules {
         let containers = template.spec.iter().flat_map(|it| it.containers.iter().flatten());
         let limit = containers.filter_map(|it| it.variable(LIMIT_VARIABLE)).next_back();
         let target = autoscale.target_in_flight.map(i32::unsigned_abs);
-        let target = target.or_else(|| positive(limit?.value.as_ref()?));
-        Some(Bounds { min, max, target, scale_down_after: autoscale.scale_down_after.into() })
+        let default_utilization = if target.is_some() { 100 } else { DEFAULT_UTILIZATION };
+        Some(Bounds {
+            min,
+            max,
+            target: target.or_else(|| positive(limit?.value.as_ref()?)),
+            utilization: autoscale
+                .target_utilization
+                .map_or(default_utilization, i32::unsigned_abs),
+            scale_down_after: autoscale.scale_down_after.into(),
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use berth_core::{
     autoscale::{
         Activity, DeletionCost, Deployment, Exit, Interruption, LoadHistory, MetricsParser,
-        PodStage, Reading, Replica, ScaleDecision, Scaler, ScrapeError, StandDown,
+        PodStage, Reading, Replica, Rollout, ScaleDecision, Scaler, ScrapeError, StandDown,
     },
     policy::load::{Bounds, LoadRules},
 };
@@ -132,8 +132,13 @@ fn a_pod_that_drains_is_told_from_one_that_is_cut_off() {
     assert_eq!(Interruption::of(None, Activity::Unread), None);
 }
 
-const BOUNDS: Bounds =
-    Bounds { min: 1, max: 5, target: Some(1), scale_down_after: Duration::from_secs(30) };
+const BOUNDS: Bounds = Bounds {
+    min: 1,
+    max: 5,
+    target: Some(1),
+    utilization: 100,
+    scale_down_after: Duration::from_secs(30),
+};
 const NOW: Duration = Duration::from_secs(100);
 const IDLE: Replica = Replica {
     stage: PodStage::Ready,
@@ -197,13 +202,91 @@ fn it_scales_down_only_by_pods_that_are_sure_to_be_the_idle_ones() {
     assert_eq!(two(&mut Scaler::new(at(0)), deployment(5)), "Hold");
     assert_eq!(two(&mut Scaler::new(at(71)), deployment(2)), "Hold");
     assert_eq!(
-        two(&mut Scaler::new(at(0)), Deployment { is_rolling: true, ..deployment(2) }),
+        two(&mut Scaler::new(at(0)), Deployment { rollout: Rollout::InProgress, ..deployment(2) }),
         "Hold"
+    );
+    assert_eq!(
+        two(&mut Scaler::new(at(0)), Deployment { rollout: Rollout::Paused, ..deployment(2) }),
+        "RolloutPaused"
     );
     assert_eq!(
         two(&mut Scaler::new(at(0)), Deployment { is_paused: true, ..deployment(2) }),
         "Paused"
     );
+}
+
+#[test]
+fn a_limit_is_filled_to_70_percent_and_a_written_target_in_full() {
+    let template = pod(&yaml("spec: {containers: [{env: [{name: max_inflight, value: '10'}]}]}"));
+    let replicas = |autoscale: &str, calls| {
+        let bounds =
+            rules(&format!("preset: OpenFaaS, autoscale: {{{autoscale}}}")).bounds(&template);
+        let pod =
+            if calls == 0 { IDLE } else { Replica { activity: Activity::Busy(calls), ..BUSY } };
+        outline(&Scaler::new(at(0)).decide(NOW, &deployment(1), &[pod], bounds.unwrap()))
+    };
+    assert_eq!([0, 7, 8].map(|calls| replicas("", calls)), ["Hold", "Hold", "2"]);
+    assert_eq!([8, 9].map(|calls| replicas("targetInFlight: 8", calls)), ["Hold", "2"]);
+    assert_eq!(replicas("targetInFlight: 8, targetUtilization: 25", 5), "3");
+    assert_eq!(replicas("targetUtilization: 100", 10), "Hold");
+    assert_eq!(replicas("targetUtilization: 1", 0), "Hold");
+}
+
+/// What a scaler makes of four replicas, in each of these seconds.
+fn decide_each_second(
+    scaler: &mut Scaler,
+    seconds: std::ops::Range<u64>,
+    terminating_calls: u64,
+    pods: [Replica; 4],
+) -> Vec<String> {
+    let mut decide = |second| {
+        let now = at(second);
+        let pods = pods.map(|pod| match pod.activity {
+            Activity::Idle { since, .. } => {
+                Replica { activity: Activity::Idle { since, seen: now }, ..pod }
+            }
+            _ => pod,
+        });
+        outline(&scaler.decide(
+            now,
+            &Deployment { terminating_calls, ..deployment(4) },
+            &pods,
+            BOUNDS,
+        ))
+    };
+    let mut decisions: Vec<_> = seconds.map(&mut decide).collect();
+    decisions.dedup();
+    decisions
+}
+
+#[test]
+fn replicas_stay_through_a_rollout_whose_old_pods_have_all_the_calls() {
+    let scaler = &mut Scaler::new(at(0));
+    assert_eq!(decide_each_second(scaler, 0..100, 0, [BUSY; 4]), ["Hold"]);
+    assert_eq!(decide_each_second(scaler, 100..700, 4, [IDLE; 4]), ["Hold"]);
+    assert_eq!(decide_each_second(scaler, 700..729, 0, [IDLE; 4]), ["Hold"]);
+    assert_eq!(decide_each_second(scaler, 729..730, 0, [IDLE; 4]), ["1"]);
+}
+
+#[test]
+fn replicas_stay_through_a_drain_however_long_the_replacements_take_to_start() {
+    let starting = Replica { stage: PodStage::Starting, activity: Activity::Unknown, ..IDLE };
+    for (remaining, expected) in [(starting, "Hold"), (BUSY, "Hold"), (IDLE, "Hold 1")] {
+        let scaler = &mut Scaler::new(at(0));
+        decide_each_second(scaler, 0..100, 0, [BUSY; 4]);
+        let decisions =
+            decide_each_second(scaler, 100..700, 0, [remaining, starting, starting, starting]);
+        assert_eq!(decisions.join(" "), expected, "{remaining:?}");
+    }
+}
+
+#[test]
+fn a_pause_between_calls_removes_no_replica_and_a_falling_load_is_followed_step_by_step() {
+    let scaler = &mut Scaler::new(at(0));
+    decide_each_second(scaler, 0..100, 0, [BUSY; 4]);
+    assert_eq!(decide_each_second(scaler, 100..110, 0, [IDLE; 4]), ["Hold"]);
+    assert_eq!(decide_each_second(scaler, 110..120, 0, [BUSY, BUSY, BUSY, IDLE]), ["Hold"]);
+    assert_eq!(decide_each_second(scaler, 120..160, 0, [IDLE; 4]), ["Hold", "3", "1"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_core::model::pod::Pod;
+use berth_core::{autoscale::Rollout, model::pod::Pod};
 use k8s_openapi::api::{
     apps::v1 as apps,
     autoscaling::v2::{CrossVersionObjectReference, HorizontalPodAutoscaler},
@@ -17,7 +17,7 @@ pub(crate) struct CachedDeployment {
     pub(crate) generation: i64,
     pub(crate) replicas: u32,
     pub(crate) pods: u32,
-    pub(crate) is_rolling: bool,
+    pub(crate) rollout: Rollout,
     pub(crate) template: Pod,
 }
 
@@ -33,6 +33,8 @@ pub(super) struct StoredDeployment {
 #[derive(Clone, Debug, Deserialize)]
 struct DeploymentSpec {
     replicas: Option<u32>,
+    #[serde(default)]
+    paused: bool,
     template: Pod,
 }
 
@@ -54,8 +56,12 @@ impl StoredDeployment {
             generation,
             replicas: spec.replicas.unwrap_or(1),
             pods: status.replicas,
-            is_rolling: status.observed_generation < generation
-                || status.updated_replicas < status.replicas,
+            rollout: match (status.updated_replicas < status.replicas, spec.paused) {
+                _ if status.observed_generation < generation => Rollout::InProgress,
+                (true, true) => Rollout::Paused,
+                (true, false) => Rollout::InProgress,
+                (false, _) => Rollout::Complete,
+            },
             template: berth_core::policy::load::trimmed_template(spec.template),
         })
     }

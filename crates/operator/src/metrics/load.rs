@@ -35,7 +35,7 @@ impl LoadMetrics {
             standing_down: add(
                 registry,
                 "load_standing_down",
-                "Deployments that Berth does not scale",
+                "Workloads that Berth does not scale",
             ),
             rejected: add(registry, "load_rejected", "Requests that a profile's pods rejected"),
             interrupted: add(

@@ -102,7 +102,9 @@ fn reaction(binaries: &Binaries, kubelets: Kubelets) -> Result<()> {
     install::chart(&cluster, "")?;
     cluster.add_namespace("openfaas-fn")?;
     let profile = fs::read_to_string(build::root().join("examples/long-calls/profile.yaml"))?;
-    cluster.apply(&profile.replace("scaleDownAfter: 15s", "scaleDownAfter: 6s"))?;
+    // With any less, the replica would come before the 429.
+    let autoscale = "scaleDownAfter: 6s\n      targetUtilization: 100";
+    cluster.apply(&profile.replace("scaleDownAfter: 15s", autoscale))?;
     cluster.wait_until_ready("placementprofile long-calls")?;
     cluster.apply_example("long-calls/function.yaml")?;
 

@@ -1,4 +1,4 @@
-//! Three long calls get three replicas, and outlive the scale-down.
+//! Three long calls get replicas, and outlive the scale-down.
 
 use anyhow::{Result, ensure};
 
@@ -26,13 +26,13 @@ pub fn long_calls(cluster: &Cluster, mut say: impl FnMut(&str, &str)) -> Result<
     let rises = function.events("ScaledUp", 1)?.join("\n");
     say(
         "Make three long calls",
-        &format!("One runs, and two get 429 until there is room.\n{rises}"),
+        &format!("Berth adds replicas as they fill up, and keeps some to spare.\n{rises}"),
     );
 
     // The last call outlasts the others, and so the scale-down.
     let [first, second, last] = calls;
     let mut answers = Vec::from([first, second].map(Call::finish));
-    function.wait_for_pods(1, 1)?;
+    function.wait_for_pods(2, 2)?;
     answers.push(last.finish());
     ensure!(answers == [Answer::Done; 3], "the calls ended as {answers:?}");
     let falls = function.events("ScaledDown", 1)?.join("\n");

@@ -17,8 +17,8 @@ use std::{
 
 use berth_core::{
     autoscale::{
-        DeletionCost, Deployment, Elapsed, Exit, Interruption, SCRAPE_INTERVAL, ScaleDecision,
-        StandDown,
+        DeletionCost, Deployment, Elapsed, Exit, Interruption, Rollout, SCRAPE_INTERVAL,
+        ScaleDecision, StandDown,
     },
     model::{kind::Kind, text::count},
     policy::catalog::Catalog,
@@ -40,6 +40,7 @@ use crate::{
     cache::{
         Entries,
         leader::{PodExit, Pods},
+        pods::Owner,
         publish, reference,
     },
     context::Shared,
@@ -207,6 +208,14 @@ impl Autoscaler {
             // zero.
             self.exits.entry(uid).or_insert(exit);
         }
+        if pods_changed {
+            for Owner { kind, key, uid, .. } in
+                self.tracked.update_unscalable().iter().map(Arc::as_ref)
+            {
+                let regarding = reference(kind.api_version(), kind.name(), key, uid);
+                self.writer.record_stand_down(regarding, &StandDown::NotADeployment);
+            }
+        }
         for tracked in ended {
             self.report_interrupted(now, &tracked);
         }
@@ -254,7 +263,7 @@ impl Autoscaler {
 
     fn scale(&mut self, now: Elapsed, is_paused: bool) {
         let mut members: HashMap<&str, Vec<&TrackedPod>> = HashMap::new();
-        for tracked in self.tracked.pods.values().filter(|it| !it.pod.is_terminating) {
+        for tracked in self.tracked.pods.values() {
             if let Some(key) = tracked.pod.deployment() {
                 members.entry(key).or_default().push(tracked);
             }
@@ -262,12 +271,21 @@ impl Autoscaler {
 
         for (key, scaled) in self.tracked.deployments.iter_mut().filter(|(_, it)| !it.is_writing) {
             let stored = &scaled.deployment;
-            let members = members.remove(&**key).unwrap_or_default();
+            let all = members.remove(&**key).unwrap_or_default();
+            let (terminating, members): (Vec<_>, Vec<_>) =
+                all.into_iter().partition(|it| it.pod.is_terminating);
+            let calls = terminating.iter().map(|it| it.history.activity(now).calls());
+            // A Deployment that was paused before its new template got a pod scales as any other.
+            let has_one_owner = members.windows(2).all(|it| it[0].pod.owner == it[1].pod.owner);
             let deployment = Deployment {
                 replicas: stored.replicas,
                 pods: stored.pods,
                 generation: stored.generation,
-                is_rolling: stored.is_rolling,
+                rollout: match stored.rollout {
+                    Rollout::Paused if has_one_owner => Rollout::Complete,
+                    other => other,
+                },
+                terminating_calls: calls.fold(0, u64::saturating_add),
                 autoscaler: scaled.autoscaler.clone(),
                 is_paused,
             };
@@ -287,12 +305,8 @@ impl Autoscaler {
                 }
                 ScaleDecision::StandDown(why) => {
                     if before.as_ref() != Some(&why) {
-                        let is_expected = why == StandDown::ZeroReplicas;
-                        let severity =
-                            if is_expected { Severity::Normal } else { Severity::Warning };
                         let regarding = reference("apps/v1", "Deployment", key, &stored.uid);
-                        let note = format!("Berth does not scale it: {why}");
-                        self.writer.record_event(regarding, severity, "StoodDown", note);
+                        self.writer.record_stand_down(regarding, &why);
                     }
                     scaled.standing_down = Some(why);
                 }

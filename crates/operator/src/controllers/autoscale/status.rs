@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use berth_api::load::{LoadStatus, StandingDown};
 use berth_core::{
-    autoscale::{Activity, Elapsed, PodStage},
+    autoscale::{Activity, Elapsed, PodStage, StandDown},
     status::MAX_LISTED,
 };
 
@@ -42,7 +42,7 @@ impl Totals {
         }
     }
 
-    /// Each profile's status, with every Deployment that is left alone.
+    /// Each profile's status, with every workload that is left alone.
     pub(super) fn with(&self, now: Elapsed, tracked: &Tracked) -> BTreeMap<String, LoadStatus> {
         let mut all = self.0.clone();
         let mut examples = BTreeMap::new();
@@ -72,11 +72,17 @@ impl Totals {
                 _ => {}
             }
         }
-        for (key, scaled) in &tracked.deployments {
-            let Some(why) = &scaled.standing_down else { continue };
-            let Some(status) = all.get_mut(&*scaled.profile) else { continue };
+        let deployments = tracked.deployments.iter().filter_map(|(key, scaled)| {
+            Some((&scaled.profile, None, key, scaled.standing_down.as_ref()?))
+        });
+        let others = tracked.unscalable.values().map(|(owner, profile)| {
+            (profile, Some(owner.kind), &owner.key, &StandDown::NotADeployment)
+        });
+        for (profile, kind, key, why) in deployments.chain(others) {
+            let Some(status) = all.get_mut(&**profile) else { continue };
             let (namespace, name) = split(key);
             status.standing_down.push(StandingDown {
+                kind: kind.map(|it| it.name().to_owned()),
                 namespace: namespace.to_owned(),
                 name: name.to_owned(),
                 reason: why.reason().to_owned(),

@@ -11,7 +11,7 @@ use berth_core::{
         Activity, DeletionCost, Elapsed, LoadHistory, PodStage, Replica, Scaler, StandDown,
         load_profile,
     },
-    model::{namespace::Namespace, pod::Pod, selector::Labels},
+    model::{kind::Kind, namespace::Namespace, pod::Pod, selector::Labels},
     policy::{
         catalog::Catalog,
         load::{Bounds, LoadRules},
@@ -21,7 +21,11 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::scraper::{Sample, Scraper};
 use crate::cache::{
-    Cache, Entries, deployments::CachedDeployment, leader::Pods, pods::CachedPod, split,
+    Cache, Entries,
+    deployments::CachedDeployment,
+    leader::Pods,
+    pods::{CachedPod, Owner},
+    split,
 };
 
 /// The Deployments that could be scaled, and the HorizontalPodAutoscalers that already scale some.
@@ -80,6 +84,8 @@ pub(super) struct Tracked {
     pub(super) pods: HashMap<Arc<str>, Box<TrackedPod>>,
     /// By `namespace/name`.
     pub(super) deployments: BTreeMap<String, TrackedDeployment>,
+    /// The other workloads that have replicas and a profile with `autoscale`, with its name. By UID.
+    pub(super) unscalable: BTreeMap<String, (Arc<Owner>, Arc<str>)>,
 }
 
 /// What decides which objects are tracked.
@@ -131,6 +137,23 @@ impl Tracked {
         });
         let ended = self.pods.extract_if(|_, tracked| !std::mem::take(&mut tracked.is_seen));
         ended.map(|(_, tracked)| *tracked).collect()
+    }
+
+    /// Finds the workloads that cannot be scaled by their pods, and gives those that are new.
+    pub(super) fn update_unscalable(&mut self) -> Vec<Arc<Owner>> {
+        let before = std::mem::take(&mut self.unscalable);
+        for TrackedPod { pod, profile, .. } in self.pods.values().map(Box::as_ref) {
+            if let (Some(owner), Some((name, rules))) = (&pod.owner, profile)
+                && rules.scales()
+                && pod.deployment().is_none()
+                && ![Kind::DaemonSet, Kind::Job].contains(&owner.kind)
+                && !self.unscalable.contains_key(&owner.uid)
+            {
+                self.unscalable.insert(owner.uid.clone(), (owner.clone(), name.clone()));
+            }
+        }
+        let new = self.unscalable.iter().filter(|(uid, _)| !before.contains_key(*uid));
+        new.map(|(_, (owner, _))| owner.clone()).collect()
     }
 
     pub(super) fn update_deployments(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_api::names::{BUSY_ANNOTATION, DELETION_COST_ANNOTATION};
 use berth_client::{ApiError, write};
-use berth_core::autoscale::{BUSY_COST, ScaleChange};
+use berth_core::autoscale::{BUSY_COST, ScaleChange, StandDown};
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{ObjectReference, Pod},
@@ -104,6 +104,18 @@ impl ScaleWriter {
             let outcome = shared.metrics.wrote(Write::Scale, written, action);
             Some(Done::Scaling(Scaling { key, uid, generation, made, outcome }))
         });
+    }
+
+    /// Begins to record that a workload is not scaled.
+    pub(super) fn record_stand_down(&mut self, workload: ObjectReference, why: &StandDown) {
+        let is_expected = *why == StandDown::ZeroReplicas;
+        let severity = if is_expected { Severity::Normal } else { Severity::Warning };
+        self.record_event(
+            workload,
+            severity,
+            "StoodDown",
+            format!("Berth does not scale it: {why}"),
+        );
     }
 
     /// Begins to record an event.
