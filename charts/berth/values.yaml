@@ -1,5 +1,6 @@
 image:
   # The default is what `cargo xtask image` builds. Push it to a registry of yours and name that.
+  # It is the sidecar of waitForIdle too, so those pods must be able to pull it in their own namespaces.
   repository: localhost/berth
   tag: dev
   pullPolicy: IfNotPresent

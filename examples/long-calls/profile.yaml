@@ -1,5 +1,5 @@
-# Gives a function that asks for it replicas when it is full, and the time to finish its calls when
-# a pod is deleted. It asks with the annotation `com.openfaas.profile: long-calls`.
+# Holds a deleted pod until its calls have finished, and adds replicas before a function is full.
+# A function asks for it with the annotation `com.openfaas.profile: long-calls`.
 apiVersion: berth.dev/v1alpha1
 kind: PlacementProfile
 metadata:

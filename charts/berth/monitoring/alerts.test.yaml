@@ -14,6 +14,7 @@ tests:
       - {series: 'berth_certificate_expiry_timestamp_seconds', values: 9000000x30}
       - {series: 'berth_api_write_errors_total{kind="node"}', values: 3x30}
       - {series: 'berth_profile_ready{profile="a"}', values: 1x30}
+      - {series: 'berth_profile_sidecar_failures{profile="a"}', values: 0x30}
       - {series: 'berth_pool_ready{pool="a"}', values: 1x30}
       - {series: 'berth_scheduler_condition{policy="a",condition="Ready"}', values: 1x30}
       - {series: 'berth_scheduler_condition{policy="a",condition="Accepted"}', values: 1x30}
@@ -33,6 +34,7 @@ tests:
       - {series: 'berth_certificate_expiry_timestamp_seconds', values: 86400x30}
       - {series: 'berth_api_write_errors_total{kind="node"}', values: 0+1x30}
       - {series: 'berth_profile_ready{profile="a"}', values: 0x30}
+      - {series: 'berth_profile_sidecar_failures{profile="a"}', values: 1x30}
       - {series: 'berth_pool_ready{pool="a"}', values: 0x30}
       - {series: 'berth_scheduler_condition{policy="a",condition="Ready"}', values: 0x30}
       - {series: 'berth_scheduler_condition{policy="a",condition="Accepted"}', values: 0x30}
@@ -40,7 +42,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 25m
-        exp_samples: [{labels: '{}', value: 12}]
+        exp_samples: [{labels: '{}', value: 13}]
 
   - name: the first pods that are missed count too
     interval: 1m

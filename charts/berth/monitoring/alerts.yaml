@@ -55,6 +55,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A PlacementProfile is not Ready.
+      - alert: BerthSidecarFailed
+        expr: max by (profile) (berth_profile_sidecar_failures) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The sidecar of waitForIdle cannot run in some namespace, so new pods there go without it.
       - alert: BerthPoolNotReady
         expr: max by (pool) (berth_pool_ready) == 0
         for: 15m

@@ -862,7 +862,7 @@ spec:
                         type: integer
                       scaleDownAfter:
                         default: 30s
-                        description: How long to wait before scaling down, after a scale-up or a rejected request.
+                        description: How long replicas are kept after the load last needed them, a scale-up or a rejected request.
                         maxLength: 32
                         nullable: true
                         x-kubernetes-int-or-string: true
@@ -872,6 +872,13 @@ spec:
                       targetInFlight:
                         description: The target number of requests in flight for each pod. With the OpenFaaS preset it defaults to `max_inflight`.
                         format: int32
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      targetUtilization:
+                        description: The percentage of that target to aim for, so that a replica is ready before requests are rejected. The default is 70 where the target is `max_inflight`, and 100 with targetInFlight.
+                        format: int32
+                        maximum: 100.0
                         minimum: 1.0
                         nullable: true
                         type: integer
@@ -1266,7 +1273,7 @@ spec:
                     - message: must be whole seconds such as 600, or a duration such as 10m or 1m30s, and at most 168h
                       rule: "type(self) == int ? self >= 0 && self <= 604800 : self.matches('^[+]?[0-9]{1,9}$') ? int(self) <= 604800 : self.matches('^[+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+$') && duration(self) <= duration('604800s')"
                   preStopDelay:
-                    description: A sleep before SIGTERM, for containers that have no preStop hook.
+                    description: A sleep before SIGTERM, for containers that have no preStop hook. With waitForIdle it comes before the wait, and is 3s by default.
                     maxLength: 32
                     nullable: true
                     x-kubernetes-int-or-string: true
@@ -1279,6 +1286,10 @@ spec:
                     - OpenFaaS
                     nullable: true
                     type: string
+                  waitForIdle:
+                    description: Holds SIGTERM until the pod has no request in flight, by adding a sidecar and a preStop hook. The default is true with preset OpenFaaS, and otherwise false.
+                    nullable: true
+                    type: boolean
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .preStopDelay
@@ -1459,7 +1470,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "Ready is true when the profile is valid and the API server sends its new pods to Berth.\nSchedulerReady is present while the scheduler that it names is not known to be ready."
+                description: "Ready is true when the profile is valid and the API server sends its new pods to Berth.\nSchedulerReady is present while the scheduler that it names is not known to be ready, and\nSidecarReady while there are sidecarFailures."
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1547,18 +1558,22 @@ spec:
                     format: int64
                     type: integer
                   standingDown:
-                    description: Up to ten Deployments that Berth is not scaling.
+                    description: Up to ten workloads that Berth is not scaling.
                     items:
-                      description: A Deployment that Berth leaves alone.
+                      description: A workload that Berth leaves alone.
                       properties:
+                        kind:
+                          description: The workload's kind, unless that is Deployment.
+                          nullable: true
+                          type: string
                         message:
                           description: Why, and what to do.
                           type: string
                         name:
-                          description: The Deployment's name.
+                          description: The workload's name.
                           type: string
                         namespace:
-                          description: The Deployment's namespace.
+                          description: The workload's namespace.
                           type: string
                         reason:
                           description: Why, in one word.
@@ -1601,6 +1616,35 @@ spec:
                 - current
                 - stale
                 type: object
+              sidecarFailures:
+                description: The namespaces whose new pods get no sidecar for waitForIdle, because it failed there.
+                items:
+                  description: A namespace in which the sidecar could not be pulled or run, or was refused.
+                  properties:
+                    cause:
+                      description: What Kubernetes reported.
+                      type: string
+                    image:
+                      description: The sidecar's image. Another image is tried at once.
+                      type: string
+                    namespace:
+                      description: The namespace. When absent, the sidecar failed in so many that it is left out of all.
+                      nullable: true
+                      type: string
+                    object:
+                      description: The pod or the workload that showed it, as Kind/name.
+                      type: string
+                    retryAt:
+                      description: When new pods get the sidecar again.
+                      format: date-time
+                      type: string
+                  required:
+                  - cause
+                  - image
+                  - object
+                  - retryAt
+                  type: object
+                type: array
               warnings:
                 description: Up to ten warnings that the profile gives its live pods.
                 items:

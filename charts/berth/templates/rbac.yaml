@@ -15,6 +15,9 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas]
+    verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
@@ -40,11 +43,16 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch]
-  # Replacing a Pending pod that missed a profile.
+  # Replacing a Pending pod that missed a profile, or one that is stuck on the sidecar.
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # Pod templates. Except for DaemonSets, they are read only after a profile has been edited.
+  # Noticing that a policy refuses pods for the sidecar's image.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  # Pod templates. Except for DaemonSets, they are read only after a profile has been edited, or a
+  # sidecar has failed.
   - apiGroups: [apps]
     resources: [daemonsets, replicasets, statefulsets]
     verbs: [list, watch]

@@ -54,6 +54,15 @@ pub const DELETION_COST_ANNOTATION: &str = "controller.kubernetes.io/pod-deletio
 /// Pod annotation that Berth writes: the deletion cost that it set, so that it can tell its own.
 pub const BUSY_ANNOTATION: &str = "berth.dev/busy";
 
+/// The init container that `waitForIdle` adds.
+pub const SIDECAR_CONTAINER: &str = "berth-wait-for-idle";
+
+/// The port on which that answers preStop hooks. It is below those of outgoing connections.
+pub const SIDECAR_PORT: u16 = 29481;
+
+/// The path of those hooks.
+pub const SIDECAR_PATH: &str = "/berth/wait-for-idle";
+
 /// The cluster's own scheduler, and the SchedulerPolicy for it.
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 

@@ -12,7 +12,7 @@ use k8s_openapi::{
     },
     apimachinery::pkg::{
         api::resource::Quantity,
-        apis::meta::v1::{Condition, LabelSelector},
+        apis::meta::v1::{Condition, LabelSelector, Time},
     },
 };
 use kube::CustomResource;
@@ -184,7 +184,7 @@ pub struct Resources {
     pub requests: BTreeMap<String, Quantity>,
 }
 
-/// How a pod's grace period is worked out.
+/// How a pod stops: its grace period, and when it gets SIGTERM.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Termination {
@@ -201,13 +201,26 @@ pub struct Termination {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub longest_request: Option<Duration>,
 
-    /// A sleep before SIGTERM, for containers that have no preStop hook.
+    /// Holds SIGTERM until the pod has no request in flight, by adding a sidecar and a preStop hook.
+    /// The default is true with preset OpenFaaS, and otherwise false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_for_idle: Option<bool>,
+
+    /// A sleep before SIGTERM, for containers that have no preStop hook. With waitForIdle it comes
+    /// before the wait, and is 3s by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pre_stop_delay: Option<Duration>,
 
     /// Berth raises no grace period above this.
     #[serde(default = "default_max_grace_period")]
     pub max_grace_period: Duration,
+}
+
+impl Termination {
+    /// Whether `waitForIdle` is on, as written or by default.
+    pub fn waits_for_idle(&self) -> bool {
+        self.wait_for_idle.unwrap_or(self.preset == Some(TerminationPreset::OpenFaaS))
+    }
 }
 
 /// A platform whose timeouts Berth can read.
@@ -226,7 +239,8 @@ pub struct PlacementProfileStatus {
     pub observed_generation: Option<i64>,
 
     /// Ready is true when the profile is valid and the API server sends its new pods to Berth.
-    /// SchedulerReady is present while the scheduler that it names is not known to be ready.
+    /// SchedulerReady is present while the scheduler that it names is not known to be ready, and
+    /// SidecarReady while there are sidecarFailures.
     #[serde(default, skip_serializing_if = "is_unset")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -250,6 +264,27 @@ pub struct PlacementProfileStatus {
     /// Up to ten selected DaemonSets whose templates lack the profile's placement.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub daemon_sets: Vec<DaemonSetPatch>,
+
+    /// The namespaces whose new pods get no sidecar for waitForIdle, because it failed there.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub sidecar_failures: Vec<SidecarFailure>,
+}
+
+/// A namespace in which the sidecar could not be pulled or run, or was refused.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SidecarFailure {
+    /// The namespace. When absent, the sidecar failed in so many that it is left out of all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The sidecar's image. Another image is tried at once.
+    pub image: String,
+    /// The pod or the workload that showed it, as Kind/name.
+    pub object: String,
+    /// What Kubernetes reported.
+    pub cause: String,
+    /// When new pods get the sidecar again.
+    pub retry_at: Time,
 }
 
 /// How many of a profile's pods have all that it gives.

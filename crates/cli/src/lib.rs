@@ -18,6 +18,7 @@ mod render;
 mod scheduler;
 mod snapshot;
 mod source;
+mod wait_for_idle;
 
 use std::{
     io,
@@ -71,6 +72,7 @@ enum Command {
     Operator(Box<operator::Operator>),
     #[command(subcommand)]
     Scheduler(scheduler::Scheduler),
+    WaitForIdle(wait_for_idle::WaitForIdle),
     Completions(completions::Completions),
 }
 
@@ -183,6 +185,7 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
         Command::Cleanup(cleanup) => block_on(cleanup.run()),
         Command::Operator(operator) => block_on(operator.run()),
         Command::Scheduler(scheduler) => scheduler.run(),
+        Command::WaitForIdle(wait) => wait.run(),
     };
     let outcome = result.unwrap_or_else(|failure| {
         match failure.downcast_ref() {
@@ -208,6 +211,15 @@ fn namespace_name(name: &str) -> Result<String, &'static str> {
         Ok(name.to_owned())
     } else {
         Err("must be up to 63 lower-case letters, digits and '-'")
+    }
+}
+
+/// Accepts what the API server does as a container's image.
+fn image_name(name: &str) -> Result<String, &'static str> {
+    if name.is_empty() || name.contains(char::is_whitespace) {
+        Err("must be an image's name, such as registry.example.com/berth:0.1.0")
+    } else {
+        Ok(name.to_owned())
     }
 }
 

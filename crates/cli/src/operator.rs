@@ -1,7 +1,5 @@
 //! `berth operator`
 
-use std::io;
-
 use berth_api::{Duration, names};
 use berth_client::Limits;
 use berth_kube_scheduler::deploy::{Installation, PodSettings};
@@ -9,7 +7,7 @@ use berth_operator::{Certificate, Config, Endpoint, WebhookUrl};
 use clap::Args;
 use jiff::Timestamp;
 
-use crate::{ClusterArgs, Failure, Outcome, logging::Logging, namespace_name};
+use crate::{ClusterArgs, Failure, Outcome, image_name, logging::Logging, namespace_name};
 
 /// Run the admission webhook and the controllers
 ///
@@ -55,9 +53,11 @@ pub(crate) struct Operator {
     #[arg(long, value_name = "DURATION")]
     shutdown_delay: Option<Duration>,
 
-    /// Berth's own image, from which schedulers' pods copy their supervisor
-    #[arg(long, value_name = "IMAGE", default_value = "localhost/berth:dev")]
-    image: String,
+    /// Berth's own image, for the sidecar of waitForIdle and for schedulers' supervisors
+    ///
+    /// Without it, pods get no sidecar, and supervisors come from localhost/berth:dev.
+    #[arg(long, value_name = "IMAGE", value_parser = image_name)]
+    image: Option<String>,
 
     /// The image of those pods [default: the official one, at the API server's version]
     #[arg(long, value_name = "IMAGE")]
@@ -84,7 +84,7 @@ impl Operator {
         }
         self.logging.start();
         let client = self.cluster.connection().client(Limits::default())?;
-        let stop = stop_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
+        let stop = stop_signal()?;
         berth_operator::run(self.config(), client, stop).await?;
         Ok(Outcome::Clean)
     }
@@ -109,8 +109,9 @@ impl Operator {
             },
             excluded_namespaces: self.excluded_namespaces,
             shutdown_delay: self.shutdown_delay.unwrap_or(default_delay).into(),
+            sidecar_image: self.image.as_deref().map(Into::into),
             schedulers: Installation {
-                image: self.image,
+                image: self.image.unwrap_or_else(|| "localhost/berth:dev".to_owned()),
                 scheduler_image: self.scheduler_image,
                 pod: self.scheduler_pod.unwrap_or_default(),
             },
@@ -134,10 +135,11 @@ fn secret_name(name: &str) -> Result<String, &'static str> {
         .ok_or("must be a Secret's name")
 }
 
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
     use tokio::signal::unix::{SignalKind, signal};
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let listen = |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use crate::{
-    Failure, ManifestFormat, Mistakes, Outcome, namespace_name,
+    Failure, ManifestFormat, Mistakes, Outcome, image_name, namespace_name,
     output::{self, BAD, BOLD, DIM, GOOD, escaped},
     page::{PLAIN, Page},
 };
@@ -35,6 +35,10 @@ pub(crate) struct Render {
     #[arg(short, long, default_value = "default", value_parser = namespace_name)]
     namespace: String,
 
+    /// Berth's own image, for the sidecar of waitForIdle. Without it, pods get no sidecar
+    #[arg(long, value_name = "IMAGE", value_parser = image_name)]
+    image: Option<String>,
+
     /// Show only what changes
     #[arg(long, conflicts_with = "output")]
     diff: bool,
@@ -51,7 +55,8 @@ pub(crate) struct Render {
 impl Render {
     pub(crate) fn run(&self) -> Result<Outcome, Failure> {
         let documents = read(&self.files).map_err(Mistakes)?;
-        let rendered = render(&documents, &self.namespace).map_err(Mistakes)?;
+        let rendered =
+            render(&documents, &self.namespace, self.image.as_deref()).map_err(Mistakes)?;
         if !objects(&rendered).any(|it| berth_kind(&it.source) == Some(Kind::PlacementProfile)) {
             output::warning("the files hold no PlacementProfile; add one with -f");
         }

@@ -1,7 +1,11 @@
 //! Applying the profiles among a set of manifests to the pod templates among them.
 
 use berth_core::{
-    admission::{admit, merge::Context},
+    admission::{
+        admit,
+        merge::{Context, NamespaceLimits, SidecarSupport},
+        outcome::NoSidecar,
+    },
     model::{
         field_path::FieldPath,
         namespace::Namespace,
@@ -66,6 +70,7 @@ impl RenderedObject<'_> {
 pub fn render<'a>(
     documents: &'a [Document],
     default_namespace: &str,
+    sidecar_image: Option<&str>,
 ) -> Result<Rendered<'a>, Vec<Diagnostic>> {
     let cluster = Cluster::among(documents)?;
     let mut rendered = Rendered::default();
@@ -73,7 +78,7 @@ pub fn render<'a>(
     for source in documents {
         let mut objects = Vec::new();
         for source in source.objects() {
-            match cluster.apply(&source, default_namespace, &mut rendered) {
+            match cluster.apply(&source, default_namespace, sidecar_image, &mut rendered) {
                 Ok(changed) => objects.push(RenderedObject { source, changed }),
                 Err(error) => errors.push(error),
             }
@@ -84,11 +89,21 @@ pub fn render<'a>(
 }
 
 impl Cluster {
+    fn limits_in(&self, namespace: &str, default_namespace: &str) -> NamespaceLimits {
+        let here = self
+            .limit_ranges
+            .iter()
+            .filter(|(own, _)| own.as_deref().unwrap_or(default_namespace) == namespace);
+        let ranges = here.flat_map(|(_, spec)| spec.limits.iter().cloned()).collect();
+        NamespaceLimits { ranges, quotas: Vec::new() }
+    }
+
     /// The object with its profiles applied, or `None` if it stays as it is.
     fn apply(
         &self,
         object: &Object,
         default_namespace: &str,
+        sidecar_image: Option<&str>,
         report: &mut Rendered,
     ) -> Result<Option<Value>, Diagnostic> {
         let Some(at) = template_path(object) else {
@@ -118,7 +133,15 @@ impl Cluster {
             PlacementMode::of_new(&pod)
         };
         let default_priority_classes = &self.default_priority_classes;
-        let context = Context { placement_mode, default_priority_classes };
+        let support = sidecar_image.map(|image| SidecarSupport {
+            image: image.into(),
+            limits: self.limits_in(name, default_namespace),
+        });
+        // A Job's pods are known by a label that its template does not have yet.
+        let is_job = ["Job", "CronJob"].contains(&object.kind);
+        let sidecar =
+            if is_job { Err(NoSidecar::Job) } else { support.as_ref().ok_or(NoSidecar::NoImage) };
+        let context = Context { placement_mode, default_priority_classes, sidecar };
         let admission = admit(&self.catalog, &pod, namespace, context);
 
         report.warnings.extend(admission.remarks().map(|warning| object.say(&at, warning)));

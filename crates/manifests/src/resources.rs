@@ -20,7 +20,7 @@ use berth_core::{
     },
 };
 use berth_kube_scheduler::policy::SchedulerRules;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{api::core::v1::LimitRangeSpec, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde_json::Value;
 
 use crate::{Diagnostic, Document, Object};
@@ -39,6 +39,8 @@ pub(crate) struct Cluster {
     pub(crate) catalog: Catalog,
     pub(crate) namespaces: BTreeMap<String, Labels>,
     pub(crate) default_priority_classes: Vec<String>,
+    /// Each with its namespace, if it names one.
+    pub(crate) limit_ranges: Vec<(Option<String>, LimitRangeSpec)>,
 }
 
 impl Cluster {
@@ -64,6 +66,12 @@ impl Cluster {
                 let all = cluster.namespaces.entry(name).or_default();
                 match object.decode::<Option<Labels>>(&FieldPath::of(&["metadata", "labels"])) {
                     Ok(labels) => all.extend(labels.unwrap_or_default()),
+                    Err(error) => errors.push(error),
+                }
+            } else if object.is("", "LimitRange") {
+                let namespace = object.namespace().map(str::to_owned);
+                match object.decode::<Option<LimitRangeSpec>>(&FieldPath::of(&["spec"])) {
+                    Ok(spec) => cluster.limit_ranges.push((namespace, spec.unwrap_or_default())),
                     Err(error) => errors.push(error),
                 }
             } else if object.kind == "PriorityClass" && object.value["globalDefault"] == true {

@@ -1,6 +1,6 @@
 //! How an operator is set up.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 use axum::http::Uri;
 use berth_api::names;
@@ -26,6 +26,8 @@ pub struct Config {
     pub excluded_namespaces: Vec<String>,
     /// How long to keep serving after being told to stop, while callers turn to other replicas.
     pub shutdown_delay: Duration,
+    /// Berth's own image, if that is known, for the sidecar of `waitForIdle`.
+    pub sidecar_image: Option<Arc<str>>,
     /// How schedulers' pods are made.
     pub schedulers: Installation,
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use berth_api::names;
 use berth_client::webhooks::Phase;
+use berth_core::admission::{merge::SidecarSupport, outcome::NoSidecar};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::Client;
 use tokio::runtime::Handle;
@@ -30,6 +31,11 @@ impl Shared {
             Phase::Validating => self.validating.get(names::WEBHOOK_CONFIGURATION),
             Phase::Mutating => self.webhooks.get(names::WEBHOOK_CONFIGURATION),
         }
+    }
+
+    /// What the sidecar needs in a namespace, or why no pod there gets it.
+    pub(crate) fn sidecar_support(&self, namespace: &str) -> Result<SidecarSupport, NoSidecar> {
+        self.policy.sidecars.support(self.config.sidecar_image.as_ref(), namespace)
     }
 
     /// Whether the controllers must write nothing but status.

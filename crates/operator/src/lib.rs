@@ -1,5 +1,6 @@
 //! Berth's operator. Every replica serves admission; the one that holds the Lease also runs the
-//! controllers. The [`supervisor`] is a program of its own, which runs beside a kube-scheduler.
+//! controllers. Two programs of their own run elsewhere: the [`supervisor`] beside a kube-scheduler,
+//! and the [`sidecar`] in each pod that waits to be idle.
 
 mod admission;
 mod backoff;
@@ -19,7 +20,10 @@ mod panics;
 mod policy;
 mod revert_detector;
 mod run;
+mod scrape;
 mod server;
+pub mod sidecar;
+mod sidecar_policy;
 pub mod supervisor;
 
 pub use config::{Certificate, Config, Endpoint, InvalidUrl, WebhookUrl};

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use berth_api::{
-    cluster::ClusterPlacementStatus, names::CLUSTER_PLACEMENT, pool::PlacementPoolStatus,
-    profile::PlacementProfileStatus, scheduler::SchedulerPolicyStatus,
+    cluster::ClusterPlacementStatus,
+    names::CLUSTER_PLACEMENT,
+    pool::PlacementPoolStatus,
+    profile::{PlacementProfileStatus, SidecarFailure},
+    scheduler::SchedulerPolicyStatus,
 };
 use berth_client::{Stored, StoredCluster, StoredPool, StoredProfile, StoredScheduler};
 use berth_core::{
@@ -23,7 +26,10 @@ use kube::{Api, Client, api::PartialObjectMeta};
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch, task::JoinSet};
 
-use crate::cache::{Cache, Watchable};
+use crate::{
+    cache::{Cache, Watchable, publish},
+    sidecar_policy::SidecarPolicy,
+};
 
 /// One of Berth's resources as last seen, with its spec read as `T`.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,12 +83,15 @@ pub(crate) struct Policy {
     pub(crate) namespaces: Cache<Arc<Labels>>,
     /// Whether each is the global default.
     pub(crate) priority_classes: Cache<bool>,
+    pub(crate) sidecars: SidecarPolicy,
 }
 
 impl Policy {
     pub(crate) fn watch(tasks: &mut JoinSet<()>, client: &Client) -> Self {
         let (sender, catalog) = watch::channel(None);
+        let (failures_sender, failures) = watch::channel(Vec::new());
         let policy = Self {
+            sidecars: SidecarPolicy::watch(client, failures),
             profiles: watch_all(client, |it: StoredProfile| Entry::new(it.read(), it)),
             pools: watch_all(client, |it: StoredPool| Entry::new(it.read(), it)),
             cluster: watch_all(client, |it: StoredCluster| Entry::new(it.read(), it)),
@@ -97,7 +106,7 @@ impl Policy {
                 it.global_default == Some(true)
             }),
         };
-        tasks.spawn(policy.clone().index(sender));
+        tasks.spawn(policy.clone().index(sender, failures_sender));
         policy
     }
 
@@ -123,6 +132,7 @@ impl Policy {
         self.catalog.borrow().is_some()
             && self.namespaces.is_synced()
             && self.priority_classes.is_synced()
+            && self.sidecars.is_synced_or_overdue()
     }
 
     /// Waits for a change to any of Berth's resources.
@@ -136,8 +146,16 @@ impl Policy {
         }
     }
 
-    async fn index(mut self, catalog: watch::Sender<Option<Arc<Catalog>>>) {
+    async fn index(
+        mut self,
+        catalog: watch::Sender<Option<Arc<Catalog>>>,
+        sidecar_failures: watch::Sender<Vec<SidecarFailure>>,
+    ) {
         loop {
+            let failures = self.profiles.read(|all| {
+                all.values().flat_map(|it| it.status.sidecar_failures.iter().cloned()).collect()
+            });
+            publish(&sidecar_failures, failures.unwrap_or_default());
             let is_new = |policies: &Policies| {
                 catalog.borrow().as_ref().is_none_or(|old| old.policies() != policies)
             };

@@ -83,5 +83,11 @@ pub(crate) fn daemon_template(template: &PodInfo) -> PodInfo {
 
 /// The fields that a profile can set in which two pods differ.
 pub(crate) fn changed_fields(old: &PodInfo, new: &PodInfo) -> Vec<Field> {
-    difference::between(old.placement(), new.placement(), old.placement_mode())
+    let mut changed = difference::between(old.placement(), new.placement(), old.placement_mode());
+    // Under the same profiles, the sidecar comes and goes with Berth's version and the moment.
+    let has_sidecar = |pod: &PodInfo| pod.placement().sidecar().is_some();
+    if has_sidecar(old) != has_sidecar(new) && old.applied_profiles().eq(new.applied_profiles()) {
+        changed.retain(|field| *field != Field::PreStop);
+    }
+    changed
 }

@@ -23,13 +23,13 @@ const WITHOUT_IO: [&str; 3] = ["core", "kube-scheduler", "simulator"];
 
 /// The modules in a directory. Each may use only those before it.
 const MODULES: [(&str, &str); 9] = [
-    ("core/src", "model policy nodes admission autoscale status"),
+    ("core/src", "model policy nodes admission idle autoscale status"),
     (
         "core/src/model",
         "text field_path quantity release requester selector spec node_terms pod placement_mode \
          namespace kind listing taint typo control_plane node",
     ),
-    ("core/src/policy", "series load owner pool cluster profile catalog"),
+    ("core/src/policy", "series load idle owner pool cluster profile catalog"),
     ("core/src/admission", "outcome merge select difference drift access pinned registration"),
     ("kube-scheduler/src", "config policy supervisor deploy status"),
     (
@@ -43,8 +43,8 @@ const MODULES: [(&str, &str); 9] = [
     ("client/src", "error write connect stored nodes list disruption webhooks"),
     (
         "operator/src",
-        "backoff clock config panics revert_detector cache metrics policy context events \
-         certificates health server leader admission controllers supervisor run",
+        "backoff clock config panics revert_detector cache metrics sidecar_policy policy context events \
+         certificates health server scrape leader admission controllers sidecar supervisor run",
     ),
 ];
 

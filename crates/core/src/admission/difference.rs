@@ -7,10 +7,13 @@ use std::{collections::BTreeMap, fmt};
 use berth_api::names::DEFAULT_SCHEDULER;
 use k8s_openapi::api::core::v1::{Toleration, TopologySpreadConstraint};
 
-use crate::model::{
-    placement_mode::PlacementMode,
-    pod::{Affinity, Container, LifecycleHandler, PodSpec},
-    quantity::Amount,
+use crate::{
+    model::{
+        placement_mode::PlacementMode,
+        pod::{Affinity, Container, PodSpec},
+        quantity::Amount,
+    },
+    policy::idle::IdleWait,
 };
 
 /// A part of a pod's spec that a profile can set.
@@ -91,7 +94,10 @@ pub fn between(a: &PodSpec, b: &PodSpec, placement_mode: PlacementMode) -> Vec<F
         (Field::Dns, dns(a) != dns(b)),
         (Field::Resources, containers().any(|(a, b)| resources(a) != resources(b))),
         (Field::GracePeriod, a.grace_seconds() != b.grace_seconds()),
-        (Field::PreStop, containers().any(|(a, b)| pre_stop(a) != pre_stop(b))),
+        (
+            Field::PreStop,
+            containers().any(|(a, b)| a.pre_stop() != b.pre_stop()) || !waits_alike(a, b),
+        ),
     ]
     .into_iter()
     .filter_map(|(field, differs)| differs.then_some(field))
@@ -133,6 +139,8 @@ fn resources(container: &Container) -> BTreeMap<&str, [Option<Amount>; 2]> {
     amounts
 }
 
-fn pre_stop(container: &Container) -> Option<&LifecycleHandler> {
-    container.lifecycle.as_ref()?.pre_stop.as_ref()
+/// The sidecar's image comes with Berth and its gauge with `load`, so neither is compared.
+fn waits_alike(a: &PodSpec, b: &PodSpec) -> bool {
+    let times = |spec| IdleWait::of(spec).map(|it| (it.delay, it.timeout));
+    times(a) == times(b)
 }

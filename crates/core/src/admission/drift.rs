@@ -5,8 +5,10 @@ use serde_json::{Map, Value, json};
 
 use super::{
     difference::{self, Field},
-    merge::{Context, HEALTHCHECK_INTERVAL, merge},
-    outcome::WarningReason,
+    merge::{
+        Context, HEALTHCHECK_INTERVAL, NamespaceLimits, SidecarSupport, merge, termination_profile,
+    },
+    outcome::{NoSidecar, WarningReason},
 };
 use crate::{
     model::{
@@ -51,7 +53,21 @@ pub fn detect_drift(
     context: Context,
     waiting: bool,
 ) -> Drift {
-    let merged = merge(pod, profiles, context);
+    // Whether a pod gets the sidecar depends on Berth's version and on the moment. Only an edit of
+    // its profile makes it stale for having or lacking one.
+    let own_support = pod.sidecar().map(|sidecar| SidecarSupport {
+        image: sidecar.image.as_deref().unwrap_or_default().into(),
+        limits: NamespaceLimits::default(),
+    });
+    let mut context =
+        Context { sidecar: own_support.as_ref().map_or(context.sidecar, Ok), ..context };
+    let mut merged = merge(pod, profiles, context);
+    let would_gain_sidecar =
+        pod.sidecar().is_none() && merged.as_ref().is_ok_and(|it| it.pod.sidecar().is_some());
+    if would_gain_sidecar && !was_sidecar_asked_for_since(pod, profiles) {
+        context.sidecar = Err(NoSidecar::CreatedWithout);
+        merged = merge(pod, profiles, context);
+    }
     let is_outdated = |profile: &Profile| {
         has_earlier_hash(pod, profile)
             && template.is_some_and(|it| differs_from_new(pod, it, profiles, context))
@@ -86,6 +102,15 @@ pub fn detect_drift(
     let repaired = if is_repairable { repair(pod, &merged.pod, profiles) } else { None };
     let lacks = lacks(repaired.as_deref().unwrap_or(pod), &merged.pod, context.placement_mode);
     Drift { by_profile, repaired, lacks }
+}
+
+/// Whether a version of its profile that the pod has not had sets `waitForIdle` in so many words.
+fn was_sidecar_asked_for_since(pod: &Pod, profiles: &[&Profile]) -> bool {
+    termination_profile(profiles).is_some_and(|profile| {
+        let termination = profile.settings().termination.as_ref();
+        termination.is_some_and(|it| it.wait_for_idle.is_some())
+            && !has_current_hashes(pod, &[profile])
+    })
 }
 
 /// Whether a pod that was made from `template` now would differ from this one.
@@ -166,6 +191,7 @@ fn repair(pod: &Pod, merged: &Pod, profiles: &[&Profile]) -> Option<Box<Pod>> {
 fn other_fields(spec: &PodSpec) -> PodSpec {
     let mut spec = PodSpec { tolerations: None, node_selector: None, ..spec.clone() };
     spec.termination_grace_period_seconds = None;
+    spec.init_containers = None;
     spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default().required = None;
     for container in spec.containers.iter_mut().flatten() {
         container.env = None;

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use berth_api::{Duration, names::PROFILE_ANNOTATION};
+use berth_api::{
+    Duration,
+    names::{PROFILE_ANNOTATION, SIDECAR_CONTAINER, SIDECAR_PORT},
+};
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -176,4 +179,48 @@ pub enum WarningReason {
          termination.maxGracePeriod above {max}"
     )]
     GraceCapped { needed: i64, granted: i64, max: Duration },
+
+    #[error("waitForIdle is not applied: {0}")]
+    NoSidecar(NoSidecar),
+
+    #[error(
+        "container {container} has its own preStop hook, so it does not wait for the pod to be \
+         idle; remove the hook if requests pass through it"
+    )]
+    NotHeld { container: String },
+}
+
+/// Why a pod does not get the sidecar of `waitForIdle`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum NoSidecar {
+    #[error("the pod uses hostNetwork; have its server finish its requests on SIGTERM")]
+    HostNetwork,
+    #[error("the pod runs on Windows; have its server finish its requests on SIGTERM")]
+    Windows,
+    #[error("the pod is a Job's, which could not be replaced if the sidecar failed to start")]
+    Job,
+    #[error(
+        "the pod uses the sidecar's port {SIDECAR_PORT} or its name {SIDECAR_CONTAINER}; choose another"
+    )]
+    Clash,
+    #[error("the main container has its own preStop hook, which Berth never replaces; remove it")]
+    OwnHook,
+    #[error(
+        "the pod already has preStopDelay as a sleep hook; create it again from a template without one"
+    )]
+    DelayHook,
+    #[error("Berth's own image is not known; pass --image to berth operator or berth render")]
+    NoImage,
+    #[error("Berth cannot read LimitRanges and ResourceQuotas; allow it to list and watch them")]
+    LimitsUnknown,
+    #[error("{0} leaves no room for the sidecar's cpu and memory; raise it")]
+    NoRoom(&'static str),
+    #[error("the sidecar has failed in this namespace; see the profiles' status.sidecarFailures")]
+    Failed,
+    #[error(
+        "the pod was created by an earlier Berth, or while the sidecar could not be added; restart \
+         its workload"
+    )]
+    CreatedWithout,
 }

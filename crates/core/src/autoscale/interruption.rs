@@ -4,6 +4,7 @@
 //! How it exited is what tells the two apart.
 
 use super::Activity;
+use crate::idle::WaitOutcome;
 
 /// The status that some runtimes, such as the JVM, exit with after a clean stop on SIGTERM.
 const TERMINATED: i32 = 143;
@@ -26,6 +27,15 @@ pub struct Exit {
     pub grace: i64,
     /// The seconds of that which its preStop hook sleeps.
     pub pre_stop: i64,
+    /// What its sidecar reported, if it had one.
+    pub wait: Option<WaitOutcome>,
+}
+
+impl Exit {
+    /// The requests that its sidecar left in flight. That count is later than any scrape.
+    pub fn requests_left(self) -> Option<u64> {
+        if let Some(WaitOutcome::TimedOut { requests }) = self.wait { requests } else { None }
+    }
 }
 
 /// How calls were lost.
@@ -37,9 +47,19 @@ pub enum Interruption {
     )]
     GraceRanOut(i64),
     #[error(
-        "its process exited as soon as it was told to stop; make it finish its requests on SIGTERM"
+        "its process exited as soon as it was told to stop; set termination.waitForIdle in its \
+         profile, or make it finish its requests on SIGTERM"
     )]
     DidNotDrain,
+    #[error(
+        "it got SIGTERM when waitForIdle had waited for as long as a request may take; raise \
+         termination.longestRequest, or the timeout in the pod's environment"
+    )]
+    WaitTimedOut,
+    #[error(
+        "its preStop hook did not reach the sidecar of waitForIdle; see the pod's FailedPreStopHook event"
+    )]
+    HookFailed,
     #[error("its process failed with exit status {0}")]
     Failed(i32),
     #[error("it was deleted by force, before its process had stopped")]
@@ -49,17 +69,26 @@ pub enum Interruption {
 impl Interruption {
     /// Checks a pod that had calls at its last reading. `exit` is `None` if none was reported.
     pub fn of(exit: Option<Exit>, activity: Activity) -> Option<Self> {
-        let Some(Exit { code, after, grace, pre_stop }) = exit else {
+        let Some(Exit { code, after, grace, pre_stop, wait }) = exit else {
             // One that no longer answers may have drained while the watch was being renewed.
             return matches!(activity, Activity::Busy(_)).then_some(Self::Vanished);
         };
+        match wait {
+            Some(WaitOutcome::Idle) => return None,
+            Some(WaitOutcome::TimedOut { .. }) => return Some(Self::WaitTimedOut),
+            Some(WaitOutcome::Waiting) => return Some(Self::GraceRanOut(grace)),
+            Some(WaitOutcome::NoServer) => {
+                return (![0, TERMINATED].contains(&code)).then_some(Self::Failed(code));
+            }
+            Some(WaitOutcome::NotCalled) | None => {}
+        }
         // These times are in whole seconds, and from two clocks.
         match (code, after) {
             (KILLED, Some(after)) if after.saturating_add(1) >= grace => {
                 Some(Self::GraceRanOut(grace))
             }
             (_, Some(after)) if after <= pre_stop.saturating_add(KUBELET_LAG) => {
-                Some(Self::DidNotDrain)
+                Some(if wait.is_some() { Self::HookFailed } else { Self::DidNotDrain })
             }
             (0, _) | (TERMINATED, Some(_)) => None,
             _ => Some(Self::Failed(code)),

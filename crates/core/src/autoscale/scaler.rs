@@ -229,14 +229,15 @@ impl Scaler {
         if to > from {
             return ScaleDecision::Scale(wanted);
         }
-        let may_scale_down = now >= self.last_pressure + scale_down_after
-            && pods.len() == deployment.pods as usize
+        if to == from || now < self.last_pressure + scale_down_after {
+            return ScaleDecision::Hold;
+        }
+        let knows_every_pod = pods.len() == deployment.pods as usize
             && deployment.pods <= from
             && !pods.iter().any(Replica::is_unread);
         match deployment.rollout {
-            _ if to == from || !may_scale_down => ScaleDecision::Hold,
-            Rollout::Complete => scale_down(now, wanted, pods),
-            Rollout::InProgress => ScaleDecision::Hold,
+            Rollout::Complete if knows_every_pod => scale_down(now, wanted, pods),
+            Rollout::Complete | Rollout::InProgress => ScaleDecision::Hold,
             Rollout::Paused => ScaleDecision::StandDown(StandDown::RolloutPaused),
         }
     }

@@ -23,6 +23,9 @@ pub struct Amount(u128);
 pub struct InvalidQuantity;
 
 impl Amount {
+    /// Nothing.
+    pub const ZERO: Self = Self(0);
+
     /// One unit.
     pub const ONE: Self = Self(1_000_000_000);
 
@@ -35,9 +38,20 @@ impl Amount {
         Self(self.0.saturating_add(other.0))
     }
 
+    /// The difference, or zero if `other` is more.
+    #[must_use]
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     /// How many `unit`s this is, rounded up.
     pub fn in_units_of(self, unit: Self) -> i64 {
         self.0.div_ceil(unit.0.max(1)).try_into().unwrap_or(i64::MAX)
+    }
+
+    /// How many times `part` fits into this.
+    pub(crate) fn whole_times(self, part: Self) -> u128 {
+        self.0 / part.0.max(1)
     }
 
     /// Whether this is a whole number of `unit`s.

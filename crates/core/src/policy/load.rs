@@ -1,10 +1,13 @@
 //! A profile's `load`, checked and with its preset filled in.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use berth_api::{
     limits::{REPLICAS, SECONDS},
-    load::{Autoscale, Load},
+    load::{Autoscale, Load, LoadPreset},
 };
 
 use super::series::Series;
@@ -61,6 +64,26 @@ impl LoadRules {
             rejected: rejected.and_then(Series::parse),
             autoscale: load.autoscale,
         })
+    }
+
+    /// The rules that read nothing but this gauge, unless it is not a metric's name.
+    pub fn of_gauge(port: u16, path: &str, in_flight: &str) -> Option<Self> {
+        let in_flight = Series::parse(in_flight)?;
+        Some(Self { port, path: path.to_owned(), in_flight, rejected: None, autoscale: None })
+    }
+
+    /// The rules of the OpenFaaS preset.
+    pub(crate) fn of_watchdog() -> Option<Arc<Self>> {
+        static RULES: LazyLock<Option<Arc<LoadRules>>> = LazyLock::new(|| {
+            let preset = Load { preset: Some(LoadPreset::OpenFaaS), ..Load::default() };
+            LoadRules::new(&preset).map(Arc::new)
+        });
+        RULES.clone()
+    }
+
+    /// The name of the gauge of requests in flight.
+    pub fn gauge_name(&self) -> &str {
+        &self.in_flight.name
     }
 
     pub(crate) fn check(at: &Field, load: &Load) {

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod cluster;
+pub mod idle;
 pub mod load;
 pub mod owner;
 pub mod pool;

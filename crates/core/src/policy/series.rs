@@ -1,5 +1,7 @@
 //! Selecting series in Prometheus or `OpenMetrics` text.
 
+use std::fmt;
+
 /// The most that is kept of a line, so that a page with no line ends costs no memory.
 pub(crate) const MAX_LINE_BYTES: usize = 8 << 10;
 
@@ -88,6 +90,19 @@ impl Series {
             // A timestamp or an exemplar may follow.
             let value = rest.split_ascii_whitespace().next().and_then(|it| it.parse().ok());
             *sum += value.filter(|it| (0.0..MAX_CALLS).contains(it)).ok_or_else(malformed)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Series {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let matcher = |Label { name, is_equal, value }: &Label<String>| {
+            format!("{name}{}\"{value}\"", if *is_equal { "=" } else { "!=" })
+        };
+        f.write_str(&self.name)?;
+        if !self.labels.is_empty() {
+            write!(f, "{{{}}}", self.labels.iter().map(matcher).collect::<Vec<_>>().join(","))?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 pub mod nodes;
 pub mod profile;
+pub mod sidecar;
 
 use std::fmt::Display;
 

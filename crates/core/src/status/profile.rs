@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use berth_api::{
     load::LoadStatus,
     names::DEFAULT_SCHEDULER,
-    profile::{DaemonSetPatch, PlacementProfileStatus, PodCounts, PodWarning},
+    profile::{DaemonSetPatch, PlacementProfileStatus, PodCounts, PodWarning, SidecarFailure},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use super::{Conditions, MAX_LISTED, READY, ready};
+use super::{Conditions, MAX_LISTED, READY, ready, sidecar};
 use crate::{
     admission::{drift::ProfileDrift, registration::MAX_SCOPES},
     model::{pod::Pod, spec::Problems},
@@ -121,6 +121,8 @@ pub struct ObservedProfile<'a> {
     pub summary: PodSummary,
     /// Their load, once that has been read.
     pub load: Option<LoadStatus>,
+    /// Where its sidecar is left out.
+    pub sidecar_failures: Vec<SidecarFailure>,
 }
 
 /// The status to store. It equals `previous` unless something has really changed.
@@ -142,19 +144,22 @@ pub fn status(
         SchedulerProblem::NotReady(_) => conditions.make(SCHEDULER_READY, false, why.reason(), why),
         SchedulerProblem::NoPolicy(_) => conditions.unknown(SCHEDULER_READY, why.reason(), why),
     });
+    let sidecar = sidecar::advice(&observed.sidecar_failures)
+        .map(|advice| conditions.make(sidecar::SIDECAR_READY, false, "SidecarFailed", advice));
     let mut warnings: Vec<_> = observed.summary.warnings.into_values().collect();
     warnings.sort_by_key(|warning| std::cmp::Reverse(warning.pods));
     warnings.truncate(MAX_LISTED);
     let keeps_load = observed.profile.is_none_or(|it| it.load().is_some());
     PlacementProfileStatus {
         observed_generation: observed.generation,
-        conditions: [ready].into_iter().chain(scheduler).collect(),
+        conditions: [ready].into_iter().chain(scheduler).chain(sidecar).collect(),
         hash: observed.profile.map(|profile| profile.hash().to_owned()),
         pods: observed.profile.map(|_| observed.summary.pods),
         // The totals in it must outlast a change of leader, and a mistake in editing the profile.
         load: if keeps_load { observed.load.or_else(|| previous.load.clone()) } else { None },
         warnings,
         daemon_sets: observed.summary.daemon_sets,
+        sidecar_failures: observed.sidecar_failures,
     }
 }
 

@@ -116,7 +116,10 @@ fn a_functions_labels_narrow_its_range_and_its_limit_is_the_target() {
 #[test]
 fn a_pod_that_drains_is_told_from_one_that_is_cut_off() {
     let ended = |code, after| {
-        Interruption::of(Some(Exit { code, after, grace: 30, pre_stop: 5 }), Activity::Unread)
+        Interruption::of(
+            Some(Exit { code, after, grace: 30, pre_stop: 5, wait: None }),
+            Activity::Unread,
+        )
     };
     assert_eq!(ended(0, Some(20)), None);
     assert_eq!(ended(137, Some(30)), Some(Interruption::GraceRanOut(30)));
@@ -126,7 +129,8 @@ fn a_pod_that_drains_is_told_from_one_that_is_cut_off() {
     assert_eq!(ended(0, Some(9)), None);
     assert_eq!(ended(137, None), Some(Interruption::Failed(137)));
     assert_eq!(ended(143, Some(20)), None);
-    let endless = Exit { code: 0, after: Some(20), grace: i64::MAX, pre_stop: i64::MAX };
+    let endless =
+        Exit { code: 0, after: Some(20), grace: i64::MAX, pre_stop: i64::MAX, wait: None };
     assert_eq!(Interruption::of(Some(endless), Activity::Unread), Some(Interruption::DidNotDrain));
     assert_eq!(Interruption::of(None, Activity::Busy(1)), Some(Interruption::Vanished));
     assert_eq!(Interruption::of(None, Activity::Unread), None);
@@ -206,7 +210,10 @@ fn it_scales_down_only_by_pods_that_are_sure_to_be_the_idle_ones() {
         "Hold"
     );
     assert_eq!(
-        two(&mut Scaler::new(at(0)), Deployment { rollout: Rollout::Paused, ..deployment(2) }),
+        two(
+            &mut Scaler::new(at(0)),
+            Deployment { rollout: Rollout::Paused, pods: 3, ..deployment(2) }
+        ),
         "RolloutPaused"
     );
     assert_eq!(

@@ -184,6 +184,7 @@ pub(crate) fn settings() -> Values {
         {"preset": "OpenFaaS", "longestRequest": "2m", "preStopDelay": 3},
         {"longestRequestEnv": "write_timeout", "maxGracePeriod": "100s"},
         {"longestRequest": 45, "preStopDelay": "1500ms"},
+        {"waitForIdle": true},
     ]));
     let own = some_of([
         ("precedence", one_of(&json!(["Pod", "Profile"]))),

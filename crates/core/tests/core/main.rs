@@ -5,12 +5,14 @@
 mod autoscale;
 mod drift;
 mod generate;
+mod idle;
 mod merge;
 mod nodes;
 mod pools;
 mod properties;
 mod registration;
 mod selection;
+mod sidecar;
 mod specs;
 mod termination;
 

@@ -1,9 +1,9 @@
 //! What holds for every pod and every list of profiles.
 
-use std::cell::Cell;
+use std::{cell::Cell, sync::LazyLock};
 
 use berth_core::{
-    admission::merge::Context,
+    admission::merge::{Context, SidecarSupport},
     model::{placement_mode::PlacementMode, quantity::Amount},
     policy::profile::Profile,
 };
@@ -19,7 +19,12 @@ use crate::{
 const CASES: u32 = 150;
 
 fn context(raw: &Value) -> Context<'static> {
-    Context { placement_mode: PlacementMode::of_new(&pod(raw)), ..Context::default() }
+    static SUPPORT: LazyLock<SidecarSupport> = LazyLock::new(|| crate::sidecar::support("berth"));
+    Context {
+        placement_mode: PlacementMode::of_new(&pod(raw)),
+        sidecar: Ok(&SUPPORT),
+        ..Context::default()
+    }
 }
 
 /// Checks a property of every admitted pod, and that most pods were admitted.

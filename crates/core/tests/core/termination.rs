@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{Applied, apply, merged, profiles, yaml};
 
-const PRESET: &str = "termination: {preset: OpenFaaS}";
-const WITH_FALLBACK: &str = "termination: {preset: OpenFaaS, longestRequest: 15m}";
+const PRESET: &str = "termination: {preset: OpenFaaS, waitForIdle: false}";
+const WITH_FALLBACK: &str =
+    "termination: {preset: OpenFaaS, longestRequest: 15m, waitForIdle: false}";
 const TIMEOUT: &str = "{name: write_timeout, value: '600'}";
 
 impl Applied {

@@ -54,7 +54,16 @@ fn render_and_the_webhook_agree() {
         let used =
             profiles.iter().filter(|it| chosen.iter().any(|name| it["metadata"]["name"] == *name));
         let mut render = Command::new(berth());
-        render.args(["render", "-n", "agreement", "-f", "-", "--omit-profiles"]);
+        render.args([
+            "render",
+            "-n",
+            "agreement",
+            "-f",
+            "-",
+            "--omit-profiles",
+            "--image",
+            xtask::image::BERTH,
+        ]);
         let printed = Printed::from(render.attempt(&documents(used.chain([&pod]))).unwrap());
         match printed.code {
             Some(0) => rendered.push(yaml(&printed.stdout)),
@@ -70,6 +79,7 @@ fn render_and_the_webhook_agree() {
         refusals.iter().all(|it| it.contains("berth.dev\" denied the request")),
         "{refusals:#?}"
     );
+    assert!(by_webhook.values().any(crate::sidecars::has_sidecar));
     assert!(!refusals.is_empty() && by_webhook.len() > PODS * 3 / 4);
     assert_eq!(by_webhook.keys().collect::<Vec<_>>(), by_render.keys().collect::<Vec<_>>());
     for (name, admitted) in &by_webhook {
@@ -148,8 +158,10 @@ fn create_all(
 fn meaning(pod: &Value) -> Value {
     let mut spec = pod["spec"].clone();
     spec["volumes"].take();
-    for container in spec["containers"].as_array_mut().unwrap() {
-        container["volumeMounts"].take();
+    for kind in ["containers", "initContainers"] {
+        for container in spec[kind].as_array_mut().into_iter().flatten() {
+            container["volumeMounts"].take();
+        }
     }
     let all = spec["tolerations"].take();
     let built_in = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];

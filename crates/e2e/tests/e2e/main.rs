@@ -39,6 +39,7 @@ mod registration;
 mod replicas;
 mod scheduler_policies;
 mod scheduling;
+mod sidecars;
 mod status;
 mod supervised;
 mod supervisors;

@@ -31,6 +31,15 @@ fn an_invalid_profile_is_refused_with_the_name_of_the_field() {
             "tolerations: [{key: a, effect: NoSchedule, tolerationSeconds: 5}]",
             "spec.tolerations[0].tolerationSeconds",
         ),
+        ("termination: {waitForIdle: 'yes'}", "spec.termination.waitForIdle"),
+        (
+            "load: {preset: OpenFaaS, autoscale: {targetUtilization: 0}}",
+            "spec.load.autoscale.targetUtilization",
+        ),
+        (
+            "load: {preset: OpenFaaS, autoscale: {targetUtilization: 101}}",
+            "spec.load.autoscale.targetUtilization",
+        ),
         ("load: {port: 80}", "spec.load.inFlight"),
         ("load: {inFlight: calls}", "spec.load.port"),
         ("load: {preset: OpenFaaS, port: 70000}", "spec.load.port"),

@@ -246,10 +246,16 @@ impl World {
         operator
     }
 
-    /// Unless `args` say otherwise, its webhook has the longest timeout, for a busy machine's sake.
+    /// Unless `args` say otherwise, it knows the tests' image, and its webhook has the longest
+    /// timeout, for a busy machine's sake.
     pub(crate) fn spawn_operator(&self, args: &str) -> Operator {
         let timeout = if args.contains("--webhook-timeout") { "" } else { "--webhook-timeout 30" };
-        Operator::spawn(self, berth(), &format!("{timeout} {args}")).unwrap()
+        let image = if args.contains("--image") {
+            String::new()
+        } else {
+            format!("--image {}", xtask::image::BERTH)
+        };
+        Operator::spawn(self, berth(), &format!("{timeout} {image} {args}")).unwrap()
     }
 
     #[track_caller]

@@ -5,7 +5,12 @@ use std::collections::BTreeMap;
 use berth_api::Duration;
 use berth_core::{
     admission::merge::{DEFAULT_WRITE_TIMEOUT, FUNCTION_LABEL, WRITE_TIMEOUT, hook_length},
-    model::{field_path::FieldPath, kind::Kind, pod::Container},
+    model::{
+        field_path::FieldPath,
+        kind::Kind,
+        pod::{Container, LifecycleHandler},
+    },
+    policy::idle::IdleWait,
 };
 use berth_simulator::feasibility::{AdmissionOutcome, Feasibility};
 use serde_json::{Value, json};
@@ -67,7 +72,12 @@ fn stop(feasibility: &Feasibility, container: Option<&Container>) -> Option<(i64
     }
     let hook = container.and_then(|it| it.lifecycle.as_ref()?.pre_stop.as_ref());
     let grace = feasibility.spec().termination_grace_period_seconds?;
-    Some((grace, hook.map(hook_length).unwrap_or_default().at_least))
+    let wait = IdleWait::of(feasibility.spec())
+        .filter(|_| hook.is_some_and(LifecycleHandler::waits_for_idle));
+    Some((
+        grace,
+        wait.map_or_else(|| hook.map(hook_length).unwrap_or_default().at_least, |it| it.delay),
+    ))
 }
 
 fn in_template(subject: &Subject, Template { at, feasibility, .. }: &Template) -> Vec<Function> {

@@ -138,7 +138,7 @@ fn use_in_every_way(text: &str) {
     );
     let printed: Vec<_> = conversion.resources.iter().map(shell::yaml).collect();
     berth_manifests::policies(&crate::documents(&printed.join("\n---\n"))).unwrap();
-    let _ = render(&read, "default");
+    let _ = render(&read, "default", Some("berth"));
     let _ = convert::export::export(&read, convert::export::Target::Karpenter);
 
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -38,7 +38,12 @@ pub(super) async fn review(
         return Ok(Decision::answer_probe(&shared.config.replica).into());
     }
     let default_priority_classes = &shared.policy.default_priority_classes();
-    let context = Context { placement_mode: request.placement_mode(pod), default_priority_classes };
+    let support = shared.sidecar_support(name);
+    let context = Context {
+        placement_mode: request.placement_mode(pod),
+        default_priority_classes,
+        sidecar: support.as_ref().map_err(|why| *why),
+    };
     let call = Call { shared, request, pod, namespace: name, context };
 
     let labels = shared.policy.namespaces.get(name);

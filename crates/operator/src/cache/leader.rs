@@ -26,6 +26,7 @@ use super::{
     interner::Interner,
     own_namespace::{self, OwnDeployment, OwnPod},
     pods::{CachedPod, PodCompactor, StoredPod},
+    refusals::{self, FAILED_CREATE, PodRefusal},
     templates::{
         StoredDaemonSet, StoredJob, StoredReplicaSet, StoredReplicationController,
         StoredStatefulSet,
@@ -38,6 +39,9 @@ pub(crate) type Pods = Cache<Option<Arc<CachedPod>>>;
 
 /// The pod template of each workload of one kind.
 pub(crate) type Templates = Cache<Arc<Pod>>;
+
+/// The latest refusals of workloads' pods.
+pub(crate) type Refusals = Cache<Option<Arc<PodRefusal>>>;
 
 /// A pod's UID, and how its main container ended.
 pub(crate) type PodExit = (Arc<str>, Exit);
@@ -75,6 +79,7 @@ struct Running {
     deployments: OnDemand<Arc<CachedDeployment>>,
     autoscalers: OnDemand<Option<String>>,
     runtime_classes: OnDemand<()>,
+    refusals: OnDemand<Option<Arc<PodRefusal>>>,
     own_config_maps: OnDemand<Arc<BTreeMap<String, String>>>,
     own_deployments: OnDemand<OwnDeployment>,
     own_pods: OnDemand<OwnPod>,
@@ -157,6 +162,11 @@ impl Caches {
     pub(crate) fn runtime_classes(&self) -> Cache<()> {
         let api = self.all::<PartialObjectMeta<RuntimeClass>>();
         self.running.runtime_classes.get_or_start(|| Cache::watch(api, None, drop))
+    }
+
+    pub(crate) fn refusals(&self) -> Refusals {
+        let start = || Cache::watch(self.all(), Some(FAILED_CREATE.to_owned()), refusals::read);
+        self.running.refusals.get_or_start(start)
     }
 
     pub(crate) fn own_config_maps(&self) -> Cache<Arc<BTreeMap<String, String>>> {

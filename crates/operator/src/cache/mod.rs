@@ -5,6 +5,7 @@ mod interner;
 pub(crate) mod leader;
 pub(crate) mod own_namespace;
 pub(crate) mod pods;
+pub(crate) mod refusals;
 pub(crate) mod templates;
 #[cfg(test)]
 mod tests;
@@ -130,6 +131,16 @@ impl<T> Cache<T> {
         T: Clone,
     {
         self.read(|entries| entries.get(key).cloned()).flatten()
+    }
+
+    /// The entries of one namespace, or `None` before the first list.
+    pub(crate) fn in_namespace(&self, namespace: &str) -> Option<Vec<T>>
+    where
+        T: Clone,
+    {
+        // `0` is the character after `/`.
+        let keys = || format!("{namespace}/")..format!("{namespace}0");
+        self.read(|entries| entries.range(keys()).map(|(_, entry)| entry.clone()).collect())
     }
 
     pub(crate) fn is_synced(&self) -> bool {

@@ -2,19 +2,23 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use berth_api::names::{BUSY_ANNOTATION, DELETION_COST_ANNOTATION};
+use berth_api::names::{BUSY_ANNOTATION, DELETION_COST_ANNOTATION, SIDECAR_CONTAINER};
 use berth_core::{
     admission::{
-        merge::{FUNCTION_LABEL, hook_length},
+        merge::{hook_length, main_container},
         pinned,
     },
     autoscale::{DeletionCost, Exit, PodStage},
+    idle::WaitOutcome,
     model::{
         kind::Kind,
         placement_mode::PlacementMode,
         pod::{Container, Pod, PodSpec},
+        selector::Labels,
     },
+    status::sidecar::is_stuck_reason,
 };
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, ContainerState};
 use kube::{Resource, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
@@ -36,11 +40,20 @@ pub(crate) struct CachedPod {
     pub(crate) ip: Option<IpAddr>,
     pub(crate) stage: PodStage,
     pub(crate) cost: DeletionCost,
+    /// Why Berth's sidecar is not running in it, if that has failed.
+    pub(crate) sidecar_failure: Option<Arc<SidecarFault>>,
     pub(crate) is_terminating: bool,
     /// Whether its main container is waiting to be started, and so has no calls.
     pub(crate) is_down: bool,
     /// Whether it has a scheduling gate or a nominated node, and so a place in a queue to lose.
     pub(crate) is_queued: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct SidecarFault {
+    /// What the kubelet reports.
+    pub(crate) cause: String,
+    pub(crate) pod_created: Timestamp,
 }
 
 /// A pod's controller, where that is one of Kubernetes' workloads.
@@ -98,6 +111,7 @@ struct PodStatus {
     nominated_node_name: String,
     conditions: Vec<PodCondition>,
     container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -109,9 +123,10 @@ struct PodCondition {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
     name: String,
+    restart_count: u32,
     state: ContainerState,
 }
 
@@ -132,6 +147,7 @@ impl PodCompactor {
         let key = key(&pod).into();
         let stage = pod.stage();
         let is_down = pod.main().is_some_and(|(_, state)| state.waiting.is_some());
+        let sidecar_failure = pod.sidecar_failure().map(Arc::new);
         let StoredPod { mut metadata, mut spec, status } = pod;
         let annotation = |key| metadata.annotations.as_ref()?.get(key).map(String::as_str);
         let cost =
@@ -142,6 +158,7 @@ impl PodCompactor {
             stage,
             is_down,
             cost,
+            sidecar_failure,
             ip: status.pod_ip.parse().ok().filter(could_be_a_pod),
             is_queued: is_gated || !status.nominated_node_name.is_empty(),
             is_terminating: metadata.deletion_timestamp.is_some(),
@@ -170,12 +187,44 @@ impl StoredPod {
         }
     }
 
-    /// The function's container, or else the first, with its state.
+    fn sidecar_status(&self) -> Option<&ContainerStatus> {
+        self.status.init_container_statuses.iter().find(|it| it.name == SIDECAR_CONTAINER)
+    }
+
+    fn sidecar_failure(&self) -> Option<SidecarFault> {
+        let ContainerStatus { state, restart_count, .. } = self.sidecar_status()?;
+        let (reason, message) = match (&state.waiting, &state.terminated) {
+            (Some(waiting), _) => {
+                (waiting.reason.as_ref().filter(|it| is_stuck_reason(it))?, &waiting.message)
+            }
+            // A node's restart ends every container, for the reason `Unknown`.
+            (None, Some(ended)) if *restart_count > 0 => {
+                (ended.reason.as_ref().filter(|it| *it != "Unknown")?, &ended.message)
+            }
+            _ => return None,
+        };
+        Some(SidecarFault {
+            cause: message.as_ref().map_or_else(|| reason.clone(), |it| format!("{reason}: {it}")),
+            pod_created: self
+                .metadata
+                .creation_timestamp
+                .as_ref()
+                .map(|it| it.0)
+                .unwrap_or_default(),
+        })
+    }
+
+    fn wait_outcome(&self) -> Option<WaitOutcome> {
+        let ended = self.sidecar_status()?.state.terminated.as_ref();
+        let reported = ended.and_then(|it| serde_json::from_str(it.message.as_ref()?).ok());
+        Some(reported.unwrap_or(WaitOutcome::NotCalled))
+    }
+
+    /// The container that serves its requests, with its state.
     fn main(&self) -> Option<(&Container, &ContainerState)> {
-        let function = self.metadata.labels.as_ref().and_then(|it| it.get(FUNCTION_LABEL));
-        let containers = self.spec.containers.as_deref()?;
-        let main =
-            containers.iter().find(|it| it.name.as_ref() == function).or(containers.first())?;
+        static NO_LABELS: Labels = Labels::new();
+        let labels = self.metadata.labels.as_ref().unwrap_or(&NO_LABELS);
+        let main = main_container(self.spec.containers.as_deref()?, labels)?;
         let statuses = &self.status.container_statuses;
         let status = statuses.iter().find(|it| Some(&it.name) == main.name.as_ref())?;
         Some((main, &status.state))
@@ -190,12 +239,12 @@ impl StoredPod {
         let deleted = self.metadata.deletion_timestamp.as_ref().zip(grace);
         let deleted = deleted.map(|(deadline, grace)| deadline.0.as_second().saturating_sub(grace));
         let finished = ended.finished_at.as_ref().map(|at| at.0.as_second());
-        let hook = main.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref());
         Some(Exit {
             code: ended.exit_code,
             after: finished.zip(deleted).map(|(at, deleted)| at.saturating_sub(deleted)),
             grace: grace.or(self.spec.termination_grace_period_seconds).unwrap_or_default(),
-            pre_stop: hook.map_or(0, |it| hook_length(it).at_least.ceil_secs()),
+            pre_stop: main.pre_stop().map_or(0, |it| hook_length(it).at_least.ceil_secs()),
+            wait: self.wait_outcome(),
         })
     }
 }

@@ -4,7 +4,9 @@ use std::{fmt::Debug, time::Duration};
 
 use berth_api::API_VERSION;
 use berth_client::{Stored, write};
-use berth_core::status::{READY, nodes::PROGRESSING, profile::SCHEDULER_READY};
+use berth_core::status::{
+    READY, nodes::PROGRESSING, profile::SCHEDULER_READY, sidecar::SIDECAR_READY,
+};
 use berth_kube_scheduler::status::ACCEPTED;
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -16,6 +18,7 @@ use serde::Serialize;
 use tracing::warn;
 
 use crate::{
+    clock,
     context::Shared,
     events::{self, Notice, Severity},
     metrics::Write,
@@ -27,7 +30,7 @@ pub(super) const RETRY: Duration = Duration::from_secs(5);
 
 /// The time, to the second, as the API server stores it.
 pub(super) fn now() -> Time {
-    Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default())
+    Time(Timestamp::from_second(clock::now().as_second()).unwrap_or_default())
 }
 
 /// Stores a status if it differs from the entry's. Says whether to try again without a prompt.
@@ -81,7 +84,8 @@ pub(super) fn condition_events(old: &[Condition], new: &[Condition]) -> Vec<Noti
             (&it.type_, &it.reason, it.observed_generation)
                 == (&now.type_, &now.reason, now.observed_generation)
         };
-        let should_hold = [READY, ACCEPTED, SCHEDULER_READY].contains(&now.type_.as_str());
+        let should_hold =
+            [READY, ACCEPTED, SCHEDULER_READY, SIDECAR_READY].contains(&now.type_.as_str());
         let severity = match (should_hold, now.status == "True") {
             _ if now.reason == PROGRESSING || old.iter().any(is_same) => return None,
             (true, true) => Severity::Normal,

@@ -60,6 +60,7 @@ pub(crate) async fn replica(server: &ApiServer, tasks: &mut JoinSet<()>, name: &
         certificate: Certificate::SelfIssued { lifetime: CERTIFICATE_LIFETIME },
         excluded_namespaces: Vec::new(),
         shutdown_delay: Duration::ZERO,
+        sidecar_image: Some("berth".into()),
         schedulers: Installation {
             image: "berth".to_owned(),
             scheduler_image: None,

@@ -101,6 +101,7 @@ pub(crate) struct Metrics {
     profile_ready: Family<Label<String>, Gauge>,
     pool_ready: Family<Label<String>, Gauge>,
     profile_pods: Family<LabelPair, Gauge>,
+    sidecar_failures: Family<Label<String>, Gauge>,
     scheduler_conditions: Family<LabelPair, Gauge>,
     pub(crate) load: load::LoadMetrics,
     pub(crate) leader: Gauge,
@@ -123,6 +124,11 @@ impl Metrics {
             profile_ready: add(registry, "profile_ready", "Whether a profile is Ready"),
             pool_ready: add(registry, "pool_ready", "Whether a pool is Ready"),
             profile_pods: add(registry, "profile_pods", "A profile's live pods"),
+            sidecar_failures: add(
+                registry,
+                "profile_sidecar_failures",
+                "Namespaces where a profile's sidecar has failed, and is left out",
+            ),
             scheduler_conditions: add(
                 registry,
                 "scheduler_condition",
@@ -181,10 +187,13 @@ impl Metrics {
     ) {
         self.profile_ready.clear();
         self.profile_pods.clear();
+        self.sidecar_failures.clear();
         for (name, status) in all {
             let profile = ("profile", name.to_owned());
             let is_ready = is_ready(&status.conditions);
             self.profile_ready.get_or_create(std::array::from_ref(&profile)).set(is_ready.into());
+            let failures = status.sidecar_failures.len().try_into().unwrap_or(i64::MAX);
+            self.sidecar_failures.get_or_create(std::array::from_ref(&profile)).set(failures);
             let pods = status.pods.unwrap_or_default();
             for (state, count) in [("current", pods.current), ("stale", pods.stale)] {
                 let labels = [profile.clone(), ("state", state.to_owned())];

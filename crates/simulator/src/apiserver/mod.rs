@@ -14,7 +14,8 @@ use berth_core::{
         access::{self, AccessDenied, Operation},
         admit,
         drift::detect_drift,
-        merge::Context,
+        merge::{Context, NamespaceLimits, SidecarSupport},
+        outcome::NoSidecar,
         pinned,
     },
     model::{
@@ -36,6 +37,9 @@ pub(crate) use defaults::as_daemon;
 
 const DROPPED_RESOURCES: &str = "spec.resources is dropped, since before Kubernetes 1.34 it needs the \
     PodLevelResources feature gate; set the containers' resources instead";
+
+/// No prediction depends on which image the sidecar has.
+const SIDECAR_IMAGE: &str = "berth";
 
 /// Why a pod would not be created.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -90,8 +94,18 @@ impl<'s> ApiServer<'s> {
             && !self.snapshot.webhooks.contains_key(WEBHOOK_CONFIGURATION)
     }
 
+    /// Without the sidecar, for a pod that exists or a template that is only compared.
     pub(crate) fn context(&self, placement_mode: PlacementMode) -> Context<'_> {
-        Context { placement_mode, default_priority_classes: &self.default_priority_classes }
+        let default_priority_classes = &self.default_priority_classes;
+        Context { placement_mode, default_priority_classes, ..Context::default() }
+    }
+
+    /// A snapshot has no quotas and no failures of the sidecar, so a new pod is taken to get it.
+    fn sidecar_support(&self, namespace: &str) -> SidecarSupport {
+        let ranges = self.snapshot.limit_ranges.get(namespace).into_iter().flatten();
+        let ranges = ranges.flat_map(|(_, items)| items.iter().cloned()).collect();
+        let limits = NamespaceLimits { ranges, quotas: Vec::new() };
+        SidecarSupport { image: SIDECAR_IMAGE.into(), limits }
     }
 
     /// The profiles that a pod should have.
@@ -184,12 +198,16 @@ impl<'s> ApiServer<'s> {
         if self.covers(&template.namespace) {
             let pod = Pod { metadata: Some((*metadata).clone()), spec: Some(draft.placement) };
             let namespace = self.snapshot.namespace(&template.namespace);
-            let admission =
-                admit(&self.catalog, &pod, namespace, self.context(template.placement_mode()));
+            let support = self.sidecar_support(&template.namespace);
+            let is_job = [Kind::Job, Kind::CronJob].into_iter().any(|it| template.is_owned_by(it));
+            let sidecar = if is_job { Err(NoSidecar::Job) } else { Ok(&support) };
+            let context = Context { sidecar, ..self.context(template.placement_mode()) };
+            let admission = admit(&self.catalog, &pod, namespace, context);
             warnings.extend(admission.remarks());
             let admitted = admission.outcome.map_err(|refusal| Refused(refusal.to_string()))?;
             metadata = Arc::new(admitted.metadata.unwrap_or_default());
             draft.placement = admitted.spec.unwrap_or_default();
+            draft.count_sidecar();
             // The API server runs its own plugins again on what a webhook has changed.
             defaults::apply(&mut draft, &template.namespace, self.snapshot)?;
         }

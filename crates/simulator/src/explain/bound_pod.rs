@@ -5,8 +5,12 @@ use std::sync::Arc;
 use berth_api::Duration;
 use berth_core::{
     admission::merge::{HookLength, hook_length},
-    model::kind::{Kind, ObjectId},
-    policy::profile::Profile,
+    model::{
+        kind::{Kind, ObjectId},
+        pod::LifecycleHandler,
+        text::list,
+    },
+    policy::{idle::IdleWait, profile::Profile},
 };
 use k8s_openapi::api::core::v1::Toleration;
 
@@ -181,14 +185,28 @@ fn replacement_note(pod: &PodInfo, replacement: Replacement) -> (Topic, String) 
     }
 }
 
+fn describe_wait(IdleWait { delay, timeout, ports, gauge }: &IdleWait) -> String {
+    let until = match (gauge, ports.as_slice()) {
+        (Some(gauge), _) => format!("{} is 0", gauge.gauge_name()),
+        (None, []) => "no connection to it is open".to_owned(),
+        (None, ports) => format!("no connection to port {} is open", list(ports, 4)),
+    };
+    format!(
+        "With waitForIdle, SIGTERM is held for {delay}, and then until {until}, for up to {timeout} more."
+    )
+}
+
 fn how_it_leaves(explanation: &mut Explanation, pod: &PodInfo) {
     let grace = pod.grace_seconds();
     explanation.note(Topic::Termination, format!("It has {grace}s to stop, and is then killed."));
-    let mut has_hook = false;
+    let wait = IdleWait::of(pod.placement());
+    if let Some(wait) = &wait {
+        explanation.note(Topic::Termination, describe_wait(wait));
+    }
+    let mut has_hook = wait.is_some();
     for container in pod.placement().containers.iter().flatten() {
-        let Some(hook) = container.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref()) else {
-            continue;
-        };
+        let is_described = |hook: &LifecycleHandler| wait.is_some() && hook.waits_for_idle();
+        let Some(hook) = container.pre_stop().filter(|it| !is_described(it)) else { continue };
         let name = container.name.as_deref().unwrap_or_default();
         let length = hook_length(hook);
         let takes = match length {

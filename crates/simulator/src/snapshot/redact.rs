@@ -40,7 +40,7 @@ const METADATA: &[Keep] = keep! {
 const CONTAINER: &[Keep] = keep! {
     name, resources, restartPolicy, envFrom = PRESENCE,
     env { name, value, valueFrom = PRESENCE },
-    ports { containerPort, hostPort, hostIP, protocol },
+    ports { name, containerPort, hostPort, hostIP, protocol },
     lifecycle { preStop { sleep, exec, httpGet = PRESENCE, tcpSocket = PRESENCE } },
 };
 
@@ -207,14 +207,28 @@ impl Redactor {
                 ("message", Value::String(message)) => *message = without_addresses(message),
                 ("spec", spec) => {
                     if let Some(Value::String(path)) = spec.pointer_mut("/load/path") {
-                        path.truncate(path.find(['?', '#']).unwrap_or(path.len()));
+                        path.truncate(without_query(path).len());
                     }
                 }
                 _ => {}
             }
             Some(((*name).to_owned(), value))
         };
-        keep.iter().filter_map(member).collect()
+        let mut kept: Map<_, _> = keep.iter().filter_map(member).collect();
+        // Of all arguments and hooks' requests, only those that Berth wrote are kept.
+        if object["name"] == names::SIDECAR_CONTAINER
+            && let Some(args) = object["args"].as_array()
+        {
+            let args = args.iter().filter_map(Value::as_str).filter(|it| is_wait_argument(it));
+            let args =
+                args.map(|it| if it.starts_with("--gauge-path=") { without_query(it) } else { it });
+            kept.insert("args".to_owned(), args.collect());
+        }
+        if object["httpGet"]["path"] == names::SIDECAR_PATH {
+            let request = json!({"path": names::SIDECAR_PATH, "port": names::SIDECAR_PORT});
+            kept.insert("httpGet".to_owned(), request);
+        }
+        kept
     }
 
     fn part(&self, value: &Value, keep: &[Keep]) -> Value {
@@ -230,6 +244,15 @@ impl Redactor {
     fn reads(&self, variable: &str) -> bool {
         WATCHDOG_VARIABLES.contains(&variable) || self.variables.contains(variable)
     }
+}
+
+fn is_wait_argument(argument: &str) -> bool {
+    ["--delay=", "--timeout=", "--port=", "--gauge"].iter().any(|it| argument.starts_with(it))
+}
+
+/// A query string can hold a token.
+fn without_query(path: &str) -> &str {
+    path.split(['?', '#']).next().unwrap_or(path)
 }
 
 /// An `exec` action that shows as much of its length as another, and nothing else.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use berth_api::names::SIDECAR_CONTAINER;
 use berth_core::model::{
     pod::{self, PodAffinity, PodSpec, Present},
     quantity::Amount,
@@ -43,6 +44,10 @@ pub(crate) struct InitContainer {
 }
 
 impl InitContainer {
+    fn is_berths(&self) -> bool {
+        self.name.as_deref() == Some(SIDECAR_CONTAINER)
+    }
+
     fn is_sidecar(&self) -> bool {
         self.restart_policy.as_deref() == Some("Always")
     }
@@ -150,9 +155,28 @@ impl WrittenSpec {
         let (placement, rest) = (&mut whole.placement, &mut whole.rest);
         add(&mut placement.containers, pod.placement.containers.as_ref(), |it| it.name.as_ref());
         add(&mut rest.containers, pod.rest.containers.as_ref(), |it| it.name.as_ref());
-        add(&mut rest.init_containers, pod.rest.init_containers.as_ref(), |it| it.name.as_ref());
+        // Berth's sidecar is left to its profile, which may no longer add it.
+        let mut init_containers = pod.rest.init_containers.clone();
+        if let Some(all) = &mut init_containers {
+            all.retain(|it| !it.is_berths());
+        }
+        add(&mut rest.init_containers, init_containers.as_ref(), |it| it.name.as_ref());
         add(&mut rest.scheduling_gates, pod.rest.scheduling_gates.as_ref(), |it| Some(&it.name));
         (whole != *self).then_some(whole)
+    }
+
+    /// Shows the scheduler the sidecar that admission has added.
+    pub(crate) fn count_sidecar(&mut self) {
+        let Some(sidecar) = self.placement.sidecar() else { return };
+        let all = self.rest.init_containers.get_or_insert_default();
+        if !all.iter().any(InitContainer::is_berths) {
+            all.push(InitContainer {
+                name: sidecar.name.clone(),
+                ports: None,
+                resources: sidecar.resources.clone(),
+                restart_policy: sidecar.restart_policy.clone(),
+            });
+        }
     }
 
     pub(crate) fn without_gates_of(&self, other: &Self) -> Self {

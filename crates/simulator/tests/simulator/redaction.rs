@@ -30,6 +30,23 @@ fn a_hook_keeps_what_is_known_of_its_length_and_nothing_else() {
 }
 
 #[test]
+fn only_berths_own_arguments_and_hook_requests_are_kept() {
+    let pod = yaml(
+        "spec:
+          containers:
+            - lifecycle: {preStop: {httpGet: {path: /berth/wait-for-idle, port: 29481, host: secret}}}
+            - lifecycle: {preStop: {httpGet: {path: /secret, port: 80}}}
+          initContainers:
+            - {name: setup, args: [--delay=secret]}
+            - {name: berth-wait-for-idle, args: [--delay=3s, '--gauge-path=/m?secret', secret]}",
+    );
+    let kept = Redactor::default().redact(Kind::Pod, &pod)["spec"].take();
+    assert!(!kept.to_string().contains("secret"), "{kept}");
+    assert_eq!(kept["initContainers"][1]["args"], yaml("[--delay=3s, --gauge-path=/m]"));
+    assert_eq!(kept["containers"][0]["lifecycle"]["preStop"]["httpGet"]["port"], 29481);
+}
+
+#[test]
 fn a_load_path_loses_its_query() {
     let profile = yaml("spec: {load: {port: 80, path: '/metrics?token=secret'}}");
     let kept = Redactor::default().redact(Kind::PlacementProfile, &profile);

@@ -5,6 +5,7 @@ mod incompatible;
 mod node_selector;
 mod pre_stop;
 mod resources;
+mod sidecar;
 mod single_values;
 mod spread;
 mod termination;
@@ -15,7 +16,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Affinity;
 
-use super::outcome::{Refusal, Warning, WarningReason};
+use super::outcome::{NoSidecar, Refusal, Warning, WarningReason};
 use crate::{
     model::{
         placement_mode::PlacementMode,
@@ -26,21 +27,35 @@ use crate::{
 };
 
 pub use pre_stop::{HookLength, command_length, hook_length};
+pub use sidecar::{NamespaceLimits, SidecarSupport};
+pub use termination::termination_profile;
 pub use watchdog::{
     ACK_WAIT, DEFAULT_WRITE_TIMEOUT, FUNCTION_LABEL, HEALTHCHECK_INTERVAL, WATCHDOG_VARIABLES,
-    WRITE_TIMEOUT,
+    WRITE_TIMEOUT, main_container,
 };
 
 /// More than anyone would read. A pod could otherwise earn one for each of thousands of containers.
 const MAX_WARNINGS: usize = 64;
 
 /// What a merge needs to know beyond the pod and its profiles.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Context<'a> {
     /// How the pod comes by its node.
     pub placement_mode: PlacementMode,
     /// The PriorityClasses marked `globalDefault`, which the API server fills in before admission.
     pub default_priority_classes: &'a [String],
+    /// What the sidecar of `waitForIdle` needs, or why no pod in this namespace gets it.
+    pub sidecar: Result<&'a SidecarSupport, NoSidecar>,
+}
+
+impl Default for Context<'_> {
+    fn default() -> Self {
+        Self {
+            placement_mode: PlacementMode::default(),
+            default_priority_classes: &[],
+            sidecar: Err(NoSidecar::NoImage),
+        }
+    }
 }
 
 /// A pod with its profiles applied.
@@ -80,7 +95,7 @@ pub fn merge<'a>(
         }
         single_values::apply(&mut merger, spec, context.default_priority_classes);
         resources::apply(&mut merger, spec);
-        termination::apply(&mut merger, spec, labels);
+        termination::apply(&mut merger, spec, labels, context.sidecar);
 
         let applied_profiles: Vec<_> =
             profiles.iter().map(|it| format!("{}@{}", it.name(), it.hash())).collect();

@@ -87,7 +87,7 @@ pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec) {
     }
 }
 
-fn sets(resources: Option<&Resources>, name: &str) -> bool {
+pub(super) fn sets(resources: Option<&Resources>, name: &str) -> bool {
     resources
         .is_some_and(|it| it.requests.iter().chain(&it.limits).any(|all| all.contains_key(name)))
 }

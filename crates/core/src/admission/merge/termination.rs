@@ -1,42 +1,77 @@
-//! The grace period: long enough for preStop and the longest request, and never lowered.
+//! How a pod stops: its preStop hooks, and a grace period that covers them and the longest request.
 
 use berth_api::{
     Duration,
+    limits::SECONDS,
     profile::{Termination, TerminationPreset},
 };
 use k8s_openapi::api::core::v1::SleepAction;
 
-use super::{HookLength, Merger, hook_length, watchdog};
+use super::{HookLength, Merger, SidecarSupport, hook_length, sidecar, watchdog};
 use crate::{
-    admission::outcome::WarningReason,
+    admission::outcome::{NoSidecar, WarningReason},
     model::{
         pod::{Container, LifecycleHandler, PodSpec},
         selector::Labels,
     },
+    policy::{idle::IdleWait, load::LoadRules, profile::Profile},
 };
 
 /// Time for the process to exit once its last request has ended.
 const MARGIN: Duration = Duration::from_secs(5);
 
-pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec, labels: &Labels) {
+/// How long `waitForIdle` lets requests go on arriving, without a `preStopDelay`. It comes out of
+/// the margin, so that a pod's grace period is the same with and without the sidecar.
+const DEFAULT_DELAY: Duration = Duration::from_secs(3);
+
+/// What the margin leaves after that.
+const EXIT_TIME: Duration = Duration::from_secs(2);
+
+/// The time for requests where the longest is not known: what the default grace period has for them.
+const DEFAULT_WAIT: Duration = Duration::from_secs(25);
+
+/// The one of a pod's profiles whose `termination` it gets.
+pub fn termination_profile<'a>(profiles: &[&'a Profile]) -> Option<&'a Profile> {
+    profiles.iter().copied().rfind(|profile| profile.settings.termination.is_some())
+}
+
+pub(super) fn apply(
+    merger: &mut Merger,
+    spec: &mut PodSpec,
+    labels: &Labels,
+    support: Result<&SidecarSupport, NoSidecar>,
+) {
     let Some((profile, settings)) =
         merger.last("termination", |it| it.settings.termination.as_ref())
     else {
         return;
     };
-    let containers = spec.containers.as_deref_mut().unwrap_or_default();
     let mut report = GraceReport::default();
+    let delay = settings.pre_stop_delay;
+    let load = merger.profiles.iter().rev().find_map(|it| it.load()).cloned();
+    let gauge = load.or_else(|| settings.preset.and_then(|_| LoadRules::of_watchdog()));
+    let mut new_sidecar = None;
+    if settings.waits_for_idle() && spec.sidecar().is_none() {
+        match sidecar::prepare(spec, labels, delay, gauge.as_deref(), support) {
+            Ok(prepared) => new_sidecar = Some(prepared),
+            Err(why) => report.reasons.push(WarningReason::NoSidecar(why)),
+        }
+    }
+    let is_held = new_sidecar.is_some() || settings.waits_for_idle() && spec.sidecar().is_some();
 
     // Containers stop side by side, so the slowest one decides.
-    let requests = longest_requests(containers, labels, settings, &mut report);
-    let stopping = containers.iter_mut().zip(requests).map(|(container, request)| {
-        pre_stop(container, settings.pre_stop_delay, &mut report) + request
+    let containers = spec.containers.as_deref_mut().unwrap_or_default();
+    let times = longest_requests(containers, labels, settings, &mut report);
+    let longest = times.iter().map(|it| it.request).max().unwrap_or_default();
+    let at_least = if is_held && longest == Duration::ZERO { DEFAULT_WAIT } else { Duration::ZERO };
+    let stopping = containers.iter_mut().zip(&times).map(|(container, time)| {
+        pre_stop(container, delay, is_held, &mut report) + time.idling + time.request.max(at_least)
     });
     let slowest = stopping.max();
     let sidecars = spec.init_containers.iter().flatten();
     let hooks = sidecars.filter_map(|it| {
         let hook = it.lifecycle.as_ref()?.pre_stop.as_ref()?;
-        Some(allowance(hook, it.name.as_deref(), settings.pre_stop_delay, &mut report))
+        Some(allowance(hook, it.name.as_deref(), delay, &mut report))
     });
     let needed = (hooks.chain(slowest).max().unwrap_or_default() + MARGIN).ceil_secs();
 
@@ -53,11 +88,44 @@ pub(super) fn apply(merger: &mut Merger, spec: &mut PodSpec, labels: &Labels) {
         report.reasons.push(WarningReason::GraceCapped { needed, granted, max });
     }
 
+    if let Some(new_sidecar) = new_sidecar {
+        let delay = delay.unwrap_or(DEFAULT_DELAY);
+        let is_known = longest > Duration::ZERO && !report.is_request_unbounded;
+        let timeout = idle_timeout(is_known.then_some(longest), delay, granted);
+        let wait = IdleWait { delay, timeout, ports: sidecar::request_ports(spec, labels), gauge };
+        new_sidecar.add_to(spec, &wait);
+        report.changed = true;
+    }
+
     if report.changed {
         merger.changed(profile);
     }
     for reason in report.reasons {
         merger.warn(profile, reason);
+    }
+}
+
+/// How long the sidecar waits after `delay`. The process must still get SIGTERM in time to exit.
+fn idle_timeout(longest_request: Option<Duration>, delay: Duration, grace: i64) -> Duration {
+    let leaving = |rest: Duration| {
+        let seconds = grace.saturating_sub((delay + rest).ceil_secs());
+        Duration::from_secs(seconds.try_into().unwrap_or_default())
+            .min(Duration::from_secs(SECONDS))
+    };
+    longest_request.map_or_else(|| leaving(MARGIN), |longest| longest.min(leaving(EXIT_TIME)))
+}
+
+/// How long a container may take after SIGTERM.
+#[derive(Clone, Copy, Default)]
+pub(super) struct StopTime {
+    /// The time for which it goes on taking requests.
+    pub(super) idling: Duration,
+    pub(super) request: Duration,
+}
+
+impl StopTime {
+    pub(super) fn of_request(request: Duration) -> Self {
+        Self { idling: Duration::ZERO, request }
     }
 }
 
@@ -131,7 +199,7 @@ fn longest_requests(
     labels: &Labels,
     settings: &Termination,
     report: &mut GraceReport,
-) -> Vec<Duration> {
+) -> Vec<StopTime> {
     let fallback = settings.longest_request;
     match (settings.preset, &settings.longest_request_env) {
         (Some(TerminationPreset::OpenFaaS), _) => {
@@ -153,9 +221,9 @@ fn longest_requests(
                 Variable::Unset if !nowhere => Duration::ZERO,
                 _ => fallback.unwrap_or_default(),
             };
-            variables.into_iter().map(longest).collect()
+            variables.into_iter().map(longest).map(StopTime::of_request).collect()
         }
-        (None, None) => vec![fallback.unwrap_or_default(); containers.len()],
+        (None, None) => vec![StopTime::of_request(fallback.unwrap_or_default()); containers.len()],
     }
 }
 
@@ -163,16 +231,31 @@ fn longest_requests(
 fn pre_stop(
     container: &mut Container,
     delay: Option<Duration>,
+    is_held: bool,
     report: &mut GraceReport,
 ) -> Duration {
-    if let Some(hook) = container.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref()) {
-        return allowance(hook, container.name.as_deref(), delay, report);
-    }
     let seconds = delay.unwrap_or_default().ceil_secs();
-    if seconds > 0 {
-        let hook = LifecycleHandler { sleep: Some(SleepAction { seconds }), exec: None };
-        container.lifecycle.get_or_insert_default().pre_stop = Some(hook);
-        report.changed = true;
+    match container.pre_stop() {
+        Some(hook) if hook.waits_for_idle() => {}
+        Some(hook) => {
+            if is_held {
+                report
+                    .reasons
+                    .push(WarningReason::NotHeld { container: container_name(container) });
+            }
+            return allowance(hook, container.name.as_deref(), delay, report);
+        }
+        None if is_held || seconds > 0 => {
+            let sleep = Some(SleepAction { seconds });
+            let hook = if is_held {
+                sidecar::hook()
+            } else {
+                LifecycleHandler { sleep, ..LifecycleHandler::default() }
+            };
+            container.lifecycle.get_or_insert_default().pre_stop = Some(hook);
+            report.changed = true;
+        }
+        None => {}
     }
     Duration::from_secs(seconds.unsigned_abs())
 }

@@ -6,7 +6,7 @@
 
 use berth_api::Duration;
 
-use super::termination::{GraceReport, Variable, container_name};
+use super::termination::{GraceReport, StopTime, Variable, container_name};
 use crate::{
     admission::outcome::WarningReason,
     model::{
@@ -29,24 +29,36 @@ pub const WATCHDOG_VARIABLES: [&str; 3] = [WRITE_TIMEOUT, HEALTHCHECK_INTERVAL, 
 pub const DEFAULT_WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const SHORT_INTERVAL: Duration = Duration::from_secs(5);
 
+/// The container that serves a pod's requests: the function's, or else the first.
+pub fn main_container<'a>(containers: &'a [Container], labels: &Labels) -> Option<&'a Container> {
+    let named = containers.iter().find(|it| is_named_by_label(it, labels));
+    named.or_else(|| containers.iter().find(|it| sets_timeout(it))).or(containers.first())
+}
+
+/// OpenFaaS names the container after the function. An injected sidecar may come before it.
+fn is_named_by_label(container: &Container, labels: &Labels) -> bool {
+    container.name.is_some() && container.name.as_ref() == labels.get(FUNCTION_LABEL)
+}
+
+fn sets_timeout(container: &Container) -> bool {
+    container.variable(WRITE_TIMEOUT).is_some()
+}
+
 /// How long each container may go on working after SIGTERM. Only the function's does.
 pub(super) fn longest_requests(
     containers: &mut [Container],
     labels: &Labels,
     fallback: Option<Duration>,
     report: &mut GraceReport,
-) -> Vec<Duration> {
-    // OpenFaaS names the container after the function. An injected sidecar may come before it.
-    let named =
-        |it: &Container| it.name.is_some() && it.name.as_ref() == labels.get(FUNCTION_LABEL);
-    let sets_timeout = |it: &Container| it.variable(WRITE_TIMEOUT).is_some();
-    let any = containers.iter().any(|it| named(it) || sets_timeout(it));
+) -> Vec<StopTime> {
+    let is_function = |it: &Container| is_named_by_label(it, labels) || sets_timeout(it);
+    let any = containers.iter().any(is_function);
 
     let longest = |(index, container): (usize, &mut Container)| {
-        if named(container) || sets_timeout(container) || !any && index == 0 {
+        if is_function(container) || !any && index == 0 {
             longest_request(container, fallback, report)
         } else {
-            Duration::ZERO
+            StopTime::default()
         }
     };
     containers.iter_mut().enumerate().map(longest).collect()
@@ -56,7 +68,7 @@ fn longest_request(
     container: &mut Container,
     fallback: Option<Duration>,
     report: &mut GraceReport,
-) -> Duration {
+) -> StopTime {
     let timeout = Variable::read(container, WRITE_TIMEOUT, report);
     let interval = Variable::read(container, HEALTHCHECK_INTERVAL, report);
     if interval == Variable::Is(Duration::ZERO) {
@@ -66,7 +78,7 @@ fn longest_request(
     let hidden = timeout == Variable::Hidden || interval == Variable::Hidden;
     if hidden && let Some(fallback) = fallback {
         // What can be read still holds: no fallback cuts a known timeout short.
-        return fallback.max(timeout.duration().unwrap_or_default());
+        return StopTime::of_request(fallback.max(timeout.duration().unwrap_or_default()));
     }
     report.is_request_unbounded |= timeout == Variable::Hidden;
     // A timeout that the pod does not show may be set in the image.
@@ -78,7 +90,7 @@ fn longest_request(
             value_from: None,
         });
         report.changed = true;
-        return SHORT_INTERVAL + timeout;
+        return StopTime { idling: SHORT_INTERVAL, request: timeout };
     }
-    interval.duration().unwrap_or(timeout) + timeout
+    StopTime { idling: interval.duration().unwrap_or(timeout), request: timeout }
 }

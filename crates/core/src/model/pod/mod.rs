@@ -13,10 +13,12 @@ use json_patch::Patch;
 use k8s_openapi::{
     api::core::v1::{
         ExecAction, PodAffinityTerm, PodDNSConfig, PodOS, PodSecurityContext,
-        PreferredSchedulingTerm, SleepAction, Toleration, TopologySpreadConstraint,
-        WeightedPodAffinityTerm,
+        PreferredSchedulingTerm, SecurityContext, SleepAction, Toleration,
+        TopologySpreadConstraint, WeightedPodAffinityTerm,
     },
-    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta},
+    apimachinery::pkg::{
+        api::resource::Quantity, apis::meta::v1::ObjectMeta, util::intstr::IntOrString,
+    },
 };
 use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 
@@ -109,6 +111,13 @@ projections! {
     /// An init container. Only one that runs on as a sidecar may have hooks.
     struct InitContainer {
         name as "name": String,
+        image as "image": String,
+        image_pull_policy as "imagePullPolicy": String,
+        args as "args": Vec<String>,
+        restart_policy as "restartPolicy": String,
+        ports as "ports": Vec<ContainerPort>,
+        resources as "resources": Resources,
+        security_context as "securityContext": Box<SecurityContext>,
         lifecycle as "lifecycle": Lifecycle,
     }
 
@@ -139,10 +148,18 @@ projections! {
     /// An app container.
     struct Container {
         name as "name": String,
+        ports as "ports": Vec<ContainerPort>,
         env as "env": Vec<EnvVar>,
         env_from as "envFrom": Vec<Present>,
         resources as "resources": Resources,
         lifecycle as "lifecycle": Lifecycle,
+    }
+
+    /// A port that a container declares.
+    struct ContainerPort {
+        name as "name": String,
+        container_port as "containerPort": i32,
+        protocol as "protocol": String,
     }
 
     /// An environment variable.
@@ -163,10 +180,17 @@ projections! {
         pre_stop as "preStop": LifecycleHandler,
     }
 
-    /// A hook, where it is of a kind whose length can be read.
+    /// A hook, where it is Berth's own or its length can be read.
     struct LifecycleHandler {
         sleep as "sleep": SleepAction,
         exec as "exec": ExecAction,
+        http_get as "httpGet": HttpGet,
+    }
+
+    /// The request of a hook.
+    struct HttpGet {
+        path as "path": String,
+        port as "port": IntOrString,
     }
 }
 
@@ -219,6 +243,11 @@ impl Pod {
         self.spec.as_ref()?.node_name.as_deref().filter(|name| !name.is_empty())
     }
 
+    /// The sidecar of `waitForIdle`.
+    pub fn sidecar(&self) -> Option<&InitContainer> {
+        self.spec.as_ref()?.sidecar()
+    }
+
     /// The pod's tolerations.
     pub fn tolerations(&self) -> &[Toleration] {
         self.spec.as_ref().and_then(|spec| spec.tolerations.as_deref()).unwrap_or_default()
@@ -246,7 +275,25 @@ impl Affinity {
     }
 }
 
+impl LifecycleHandler {
+    /// Whether it is the hook of `waitForIdle`.
+    pub fn waits_for_idle(&self) -> bool {
+        self.http_get.as_ref().is_some_and(|it| it.path.as_deref() == Some(names::SIDECAR_PATH))
+    }
+}
+
+impl InitContainer {
+    pub(crate) fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+}
+
 impl Container {
+    /// Its preStop hook.
+    pub fn pre_stop(&self) -> Option<&LifecycleHandler> {
+        self.lifecycle.as_ref()?.pre_stop.as_ref()
+    }
+
     /// The entry of `env` that sets a variable. The last of several wins.
     pub(crate) fn variable(&self, name: &str) -> Option<&EnvVar> {
         self.env.iter().flatten().rfind(|it| it.name.as_deref() == Some(name))
@@ -254,7 +301,14 @@ impl Container {
 }
 
 impl PodSpec {
-    pub(crate) fn grace_seconds(&self) -> i64 {
+    /// The sidecar of `waitForIdle`.
+    pub fn sidecar(&self) -> Option<&InitContainer> {
+        let mut all = self.init_containers.iter().flatten();
+        all.find(|it| it.name.as_deref() == Some(names::SIDECAR_CONTAINER))
+    }
+
+    /// Its grace period.
+    pub fn grace_seconds(&self) -> i64 {
         self.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)
     }
 

@@ -9,7 +9,10 @@ use json_patch::{
     PatchOperation,
     jsonptr::{PointerBuf, Token},
 };
-use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::api::resource::Quantity};
+use k8s_openapi::{
+    api::core::v1 as core,
+    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
+};
 use serde::Serialize;
 use serde_json::{Result, to_value};
 
@@ -113,7 +116,7 @@ macro_rules! leaves {
     ($($type:ty),* $(,)?) => { $(impl Diff for $type {})* };
 }
 
-leaves!(bool, i32, i64, String, Present, Quantity, Term);
+leaves!(bool, i32, i64, String, Present, IntOrString, Quantity, Term);
 leaves!(
     core::ExecAction,
     core::PodAffinityTerm,
@@ -121,6 +124,7 @@ leaves!(
     core::PodOS,
     core::PodSecurityContext,
     core::PreferredSchedulingTerm,
+    core::SecurityContext,
     core::SleepAction,
     core::Toleration,
     core::TopologySpreadConstraint,

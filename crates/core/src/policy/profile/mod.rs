@@ -5,7 +5,7 @@ mod validate;
 
 use std::sync::Arc;
 
-use berth_api::profile::{FailurePolicy, PlacementProfileSpec, Precedence, Settings};
+use berth_api::profile::{FailurePolicy, PlacementProfileSpec, Precedence, Settings, Termination};
 use serde_json::Value;
 
 use crate::{
@@ -95,6 +95,11 @@ impl Profile {
     /// How the load on its pods is followed, if it is.
     pub fn load(&self) -> Option<&Arc<LoadRules>> {
         self.load.as_ref()
+    }
+
+    /// Whether its `termination` has `waitForIdle`.
+    pub fn waits_for_idle(&self) -> bool {
+        self.settings.termination.as_ref().is_some_and(Termination::waits_for_idle)
     }
 
     /// The names of its pools.

@@ -17,6 +17,7 @@ use xtask::{
 };
 
 use crate::{
+    fixes::workload,
     kubelets::Installed,
     world::{World, assert_contains, items, name, profile, yaml},
 };
@@ -32,11 +33,11 @@ fn deploy<'a>(world: &'a World, name: &'a str, profile: &str, replicas: usize) -
 }
 
 /// Has the function's container misbehave in one of the ways that the fixture knows.
-fn add_fault(container: &mut Value, fault: &str) {
+pub(super) fn add_fault(container: &mut Value, fault: &str) {
     container["env"].as_array_mut().unwrap().push(json!({"name": "fault", "value": fault}));
 }
 
-fn deploy_edited<'a>(
+pub(super) fn deploy_edited<'a>(
     world: &'a World,
     name: &'a str,
     profile: &str,
@@ -58,18 +59,18 @@ fn deploy_edited<'a>(
 }
 
 #[track_caller]
-fn await_event(function: Function, reason: &str) -> String {
+pub(super) fn await_event(function: Function, reason: &str) -> String {
     function.events(reason, 1).unwrap().pop().unwrap()
 }
 
 #[track_caller]
-fn start_call(function: Function, pod: &Value) -> Call {
+pub(super) fn start_call(function: Function, pod: &Value) -> Call {
     function.call_pod(pod).unwrap().unwrap()
 }
 
 impl World {
     /// A profile that functions name, with the preset's termination unless `extra` says otherwise.
-    fn offer(&self, name: &str, extra: &str) {
+    pub(super) fn offer(&self, name: &str, extra: &str) {
         let mut profile = profile("openfaas-fn", name, &format!("podSelector: null, {extra}"));
         profile["spec"]
             .as_object_mut()
@@ -87,7 +88,7 @@ impl World {
     }
 
     #[track_caller]
-    fn await_load(&self, profile: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    pub(super) fn await_load(&self, profile: &str, holds: impl Fn(&Value) -> bool) -> Value {
         self.until(&format!("placementprofile {profile}"), |it| holds(&it["status"]["load"]))["status"]["load"].take()
     }
 }
@@ -117,7 +118,11 @@ fn three_long_calls_get_replicas_and_are_kept_with_a_profile_and_lost_without() 
     let world = Installed::local("load-story");
     let (world, lost) = (&world, [Answer::Done, Answer::Lost, Answer::Lost]);
     world.add_namespace("openfaas-fn").unwrap();
-    world.offer("marked", "load: {preset: OpenFaaS}");
+    // These rely on a server that drains by itself.
+    world.offer(
+        "marked",
+        "termination: {preset: OpenFaaS, waitForIdle: false}, load: {preset: OpenFaaS}",
+    );
     world.offer("hurried", "termination: null, load: {preset: OpenFaaS}");
     let are_seen_busy = |profile| move || drop(world.await_load(profile, |it| it["inFlight"] == 3));
 
@@ -292,6 +297,7 @@ fn berth_shares_a_deployment_with_other_scalers_and_with_bad_neighbours() {
             assert_eq!(function.events("ScaledUp", 0).unwrap(), [""; 0]);
         });
         scope.spawn(|| stands_down_when_reset(world));
+        scope.spawn(|| says_what_it_does_not_scale(world));
         scope.spawn(|| faulty_neighbours_harm_no_one(world));
     });
     world.assert_nothing_was_forbidden();
@@ -304,6 +310,22 @@ fn a_foreign_cost_stays(world: &World, function: Function) {
     let _call = start_call(function, pod);
     world.await_load("marked", |it| it["busyPods"] == 1);
     assert_eq!(function.pods().unwrap()[0]["metadata"]["annotations"][COST], "7");
+}
+
+/// A StatefulSet is named in status, and a paused Deployment is scaled like any other.
+fn says_what_it_does_not_scale(world: &World) {
+    world.offer("others", "load: {preset: OpenFaaS, autoscale: {scaleDownAfter: 1s}}");
+    let mut ordered = workload("StatefulSet", "openfaas-fn", "ordered", "");
+    ordered["spec"]["template"]["metadata"]["annotations"] = json!({"berth.dev/profile": "others"});
+    world.put(&ordered);
+    let load = world.await_load("others", |it| it["standingDown"][0]["name"] == "ordered");
+    let entry = &load["standingDown"][0];
+    assert_eq!([&entry["kind"], &entry["reason"]], ["StatefulSet", "NotADeployment"]);
+
+    let function = deploy(world, "paused", "others", 1);
+    let edit = json!({"paused": true, "replicas": 2, "template": {"metadata": {"labels": {"next": "version"}}}});
+    world.patch("deployment -n openfaas-fn paused", &json!({"spec": edit})).unwrap();
+    assert_contains(&await_event(function, "ScaledDown"), "Scaled from 2 to 1 replica");
 }
 
 fn stands_down_when_reset(world: &World) {
@@ -333,7 +355,7 @@ fn stands_down_when_reset(world: &World) {
     assert_eq!(call.finish(), Answer::Lost);
     assert_contains(
         &await_event(quitter, "CallsInterrupted"),
-        "its process exited as soon as it was told to stop",
+        "its process exited as soon as it was told to stop; set termination.waitForIdle",
     );
     assert_contains(&await_event(quitter, "StoodDown"), "it has no replicas");
 }

@@ -4,6 +4,7 @@ mod chart;
 mod evictions;
 mod faults;
 mod guides;
+mod idle;
 mod load;
 mod moves;
 mod permissions;

@@ -224,8 +224,8 @@ impl Autoscaler {
 
     /// Reports a pod that ended with calls in flight.
     fn report_interrupted(&mut self, now: Elapsed, tracked: &TrackedPod) {
-        let calls = tracked.history.last_calls();
         let exit = self.exits.get(&tracked.pod.uid).copied();
+        let calls = exit.and_then(Exit::requests_left).unwrap_or(tracked.history.last_calls());
         let how = Interruption::of(exit, tracked.history.activity(now));
         let (1.., Some(how), Some((profile, _))) = (calls, how, &tracked.profile) else { return };
         self.totals.add(profile, 0, 1, &self.context.shared);

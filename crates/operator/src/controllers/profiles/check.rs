@@ -9,22 +9,30 @@ use berth_api::profile::DaemonSetPatch;
 use berth_core::{
     admission::{
         drift::{Drift, daemon_set_patch, detect_drift, has_current_hashes, has_earlier_hash},
-        merge::Context,
+        merge::{Context, merge, termination_profile},
         select::Selection,
     },
     model::{
         kind::Kind, namespace::Namespace, placement_mode::PlacementMode, pod::Pod, selector::Labels,
     },
     policy::{catalog::Catalog, profile::Profile},
-    status::profile::{PodSummary, SchedulerProblem},
+    status::{
+        profile::{PodSummary, SchedulerProblem},
+        sidecar::{ObservedFailure, may_explain_refusal},
+    },
 };
 
-use super::{notices::PodNotice, pending::StalePod};
+use super::{
+    notices::PodNotice,
+    pending::StalePod,
+    sidecars::{FailingPod, SuspectRefusal},
+};
 use crate::{
     cache::{
         Entries,
         leader::{Pods, Templates},
-        pods::CachedPod,
+        pods::{CachedPod, SidecarFault},
+        refusals::PodRefusal,
         split,
     },
     context::Shared,
@@ -33,10 +41,12 @@ use crate::{
 
 /// A copy of the caches, so that the check can take its time without holding their locks.
 pub(super) struct Snapshot {
+    shared: Shared,
     catalog: Arc<Catalog>,
     namespaces: Entries<Arc<Labels>>,
     default_priority_classes: Vec<String>,
     pods: Vec<Arc<CachedPod>>,
+    refusals: Vec<Arc<PodRefusal>>,
     templates: BTreeMap<Kind, Entries<Arc<Pod>>>,
     /// By profile name.
     scheduler_problem: BTreeMap<String, SchedulerProblem>,
@@ -48,6 +58,8 @@ pub(super) struct Findings {
     pub(super) summaries: BTreeMap<String, PodSummary>,
     pub(super) missed: Vec<StalePod>,
     pub(super) notices: Vec<PodNotice>,
+    pub(super) failing: Vec<FailingPod>,
+    pub(super) refusals: Vec<SuspectRefusal>,
     /// Whether some pod can be checked only with its template.
     pub(super) needs_templates: bool,
 }
@@ -64,11 +76,13 @@ impl Snapshot {
     /// Gives `None` until every cache is synced.
     pub(super) fn take(
         catalog: Arc<Catalog>,
-        Shared { policy, config, .. }: &Shared,
+        shared: &Shared,
         pods: &Pods,
+        refusals: Vec<Arc<PodRefusal>>,
         daemon_sets: &Templates,
         others: &[(Kind, Templates)],
     ) -> Option<Self> {
+        let Shared { policy, config, .. } = shared;
         let excluded = config.exclusions();
         let is_checked =
             |pod: &&Arc<CachedPod>| !pod.is_terminating && !excluded.contains(pod.namespace());
@@ -83,6 +97,8 @@ impl Snapshot {
         daemon_sets.retain(|key, _| !excluded.contains(split(key).0));
         templates.insert(Kind::DaemonSet, daemon_sets);
         Some(Self {
+            shared: shared.clone(),
+            refusals,
             scheduler_problem: catalog.profiles().filter_map(scheduler_problem).collect(),
             catalog,
             namespaces: policy.namespaces.read(Entries::clone)?,
@@ -108,7 +124,10 @@ impl Snapshot {
                 let summary = findings.summaries.entry(profile_drift.profile.clone()).or_default();
                 summary.add_pod(key, profile_drift);
             }
-            findings.needs_templates |= *has_earlier_hash
+            if let Some(fault) = &pod.sidecar_failure {
+                findings.failing.push(self.check_failing(pod, fault, template.map(Arc::as_ref)));
+            }
+            findings.needs_templates |= (*has_earlier_hash || pod.sidecar_failure.is_some())
                 && pod.owner.as_ref().is_some_and(|it| it.kind != Kind::DaemonSet);
 
             if pod.node.is_some() {
@@ -134,6 +153,11 @@ impl Snapshot {
             }
         }
 
+        for refusal in self.refusals.iter().filter(|it| may_explain_refusal(&it.message)) {
+            findings.needs_templates = true;
+            findings.refusals.extend(self.check_refusal(refusal));
+        }
+
         for (key, template) in self.templates.get(&Kind::DaemonSet).into_iter().flatten() {
             let (namespace, name) = split(key);
             let selection = self.select(template, namespace, PlacementMode::DaemonSetTemplate);
@@ -155,11 +179,58 @@ impl Snapshot {
         self.catalog.select(pod, Namespace { name: namespace, labels }, placement_mode)
     }
 
+    /// The profile with the `termination` of a pod made now, and the image of that pod's sidecar.
+    fn new_sidecar(&self, template: &Pod, namespace: &str) -> (Option<&Profile>, Option<String>) {
+        let profiles = self.select(template, namespace, PlacementMode::Scheduled).profiles;
+        let support = self.shared.sidecar_support(namespace);
+        let sidecar = support.as_ref().map_err(|why| *why);
+        let new = merge(template, &profiles, Context { sidecar, ..Context::default() });
+        let pod = new.as_ref().map_or(template, |merged| &merged.pod);
+        (termination_profile(&profiles), pod.sidecar().and_then(|it| it.image.clone()))
+    }
+
+    fn check_failing(
+        &self,
+        pod: &Arc<CachedPod>,
+        fault: &Arc<SidecarFault>,
+        template: Option<&Pod>,
+    ) -> FailingPod {
+        let (profile, image) = self.new_sidecar(&pod.shape, pod.namespace());
+        let is_current = image.as_deref() == self.shared.config.sidecar_image.as_deref();
+        let profile = profile.filter(|it| is_current && it.waits_for_idle());
+        FailingPod {
+            pod: pod.clone(),
+            fault: fault.clone(),
+            profile: profile.map(|it| it.name().to_owned()),
+            is_replaceable: template
+                .is_some_and(|it| self.new_sidecar(it, pod.namespace()).1 != image),
+        }
+    }
+
+    fn check_refusal(&self, refusal: &Arc<PodRefusal>) -> Option<SuspectRefusal> {
+        let template = self.templates.get(&refusal.kind)?.get(&refusal.key)?;
+        // Berth can leave out only a sidecar that it adds.
+        if template.sidecar().is_some() {
+            return None;
+        }
+        let (namespace, name) = split(&refusal.key);
+        let (profile, image) = self.new_sidecar(template, namespace);
+        let failure = ObservedFailure {
+            profile: profile?.name().to_owned(),
+            namespace: namespace.to_owned(),
+            object: format!("{}/{name}", refusal.kind.name()),
+            cause: refusal.message.clone(),
+        };
+        Some(SuspectRefusal { refusal: refusal.clone(), failure, gets_sidecar: image.is_some() })
+    }
+
     fn check_group(&self, pod: &CachedPod, template: Option<&Pod>) -> GroupFindings {
         let selection = self.select(&pod.shape, pod.namespace(), pod.placement_mode);
+        let support = self.shared.sidecar_support(pod.namespace());
         let context = Context {
             placement_mode: pod.placement_mode,
             default_priority_classes: &self.default_priority_classes,
+            sidecar: support.as_ref().map_err(|why| *why),
         };
         // A pod is not helped onto a node while some profile that it should have is out of reach.
         let is_whole = selection.refusal.is_none()

@@ -1,4 +1,4 @@
-//! Keeps profiles' status true, and fixes the Pending pods that missed a profile.
+//! Keeps profiles' status true, and fixes the pods that missed a profile or are stuck on its sidecar.
 //!
 //! A pod can have several profiles and a profile many pods, so each reconcile looks at all of them.
 
@@ -8,20 +8,25 @@ mod notices;
 mod pending;
 mod repair;
 mod replace;
+mod sidecars;
 
 use std::{sync::Arc, time::Duration};
 
-use berth_api::PlacementProfile;
+use berth_api::{PlacementProfile, profile::SidecarFailure};
 use berth_core::{
     model::kind::Kind,
     policy::profile::Profile,
-    status::profile::{NotReady, ObservedProfile, status},
+    status::{
+        profile::{NotReady, ObservedProfile, status},
+        sidecar::{self, ObservedFailure},
+    },
 };
 use futures::{
     StreamExt,
     future::{self, join_all, select_all},
     stream,
 };
+use jiff::Timestamp;
 use tokio::{
     sync::watch,
     task::spawn_blocking,
@@ -34,6 +39,7 @@ use self::{
     pending::StalePod,
     repair::TolerationPatcher,
     replace::PendingPodEvictor,
+    sidecars::{FailingPod, SidecarGuard, Suspicions},
 };
 use super::{
     context::{Context, LoadReport, Registered},
@@ -43,8 +49,9 @@ use super::{
 use crate::{
     cache::{
         Cache, Entries, changed,
-        leader::{Pods, Templates},
+        leader::{Pods, Refusals, Templates},
     },
+    clock,
     context::Shared,
     policy::{Policy, ProfileEntry},
 };
@@ -57,6 +64,9 @@ const PAUSE: Duration = Duration::from_secs(1);
 
 /// How long status waits for templates to be listed, before it is worked out without them.
 const TEMPLATES_WAIT: Duration = Duration::from_secs(10);
+
+/// A refusal that is older than this may have been put right since.
+const REFUSAL_AGE: Duration = Duration::from_mins(1);
 
 /// What has been done for Pending pods, and when to try again.
 #[derive(Default)]
@@ -98,10 +108,16 @@ pub(super) struct ProfileController {
     load: watch::Receiver<LoadReport>,
     pods: Pods,
     daemon_sets: Templates,
-    /// Held only while some controller's pod has an earlier version of a profile.
+    /// Held only while some pod has an earlier version of a profile, or the sidecar may have failed.
     other_workloads: Option<[(Kind, Templates); 4]>,
     runtime_classes: Cache<()>,
+    /// Held only while some profile adds the sidecar.
+    refusals: Option<Refusals>,
+    /// Earlier refusals may be of another image.
+    started: Timestamp,
     pending_pods: PendingPodFixer,
+    sidecars: SidecarGuard,
+    suspicions: Suspicions,
 }
 
 impl Controller for ProfileController {
@@ -117,7 +133,11 @@ impl Controller for ProfileController {
             daemon_sets: context.caches.daemon_sets(),
             other_workloads: None,
             runtime_classes: context.caches.runtime_classes(),
+            refusals: None,
+            started: status::now().0,
             pending_pods: PendingPodFixer::default(),
+            sidecars: SidecarGuard::default(),
+            suspicions: Suspicions::default(),
             context,
         }
     }
@@ -133,6 +153,10 @@ impl Controller for ProfileController {
         let Some(registered) = self.registered.borrow_and_update().clone() else {
             return Action::AWAIT_CHANGE;
         };
+        let adds_sidecar = shared.config.sidecar_image.is_some()
+            && registered.catalog.profiles().any(Profile::waits_for_idle);
+        self.refusals =
+            adds_sidecar.then(|| self.refusals.take().unwrap_or_else(|| caches.refusals()));
         let (Some(entries), Some(snapshot)) =
             (shared.policy.profiles.read(Entries::clone), self.snapshot(&registered))
         else {
@@ -152,9 +176,16 @@ impl Controller for ProfileController {
             let _ = timeout(TEMPLATES_WAIT, listed).await;
             return Action::after(Duration::ZERO);
         }
+        let stuck = self.sidecars.stuck(std::mem::take(&mut findings.failing));
+        let mut failures =
+            self.suspicions.observe(clock::now(), std::mem::take(&mut findings.refusals));
+        failures.extend(stuck.iter().filter_map(FailingPod::failure));
         if shared.is_paused() {
             findings.missed.clear();
             findings.notices.clear();
+        } else {
+            findings.notices.extend(stuck.iter().filter_map(FailingPod::notice));
+            self.sidecars.replace(shared, &stuck).await;
         }
         let is_ready = |name: &String| {
             registered.catalog.profile(name).is_some_and(|profile| {
@@ -163,12 +194,15 @@ impl Controller for ProfileController {
             })
         };
         let retry_pods_at = self.pending_pods.fix(shared, &mut findings, is_ready).await;
-        let failed = self.write_statuses(&entries, findings, &registered, &load).await;
+        let failed = self.write_statuses(&entries, findings, &failures, &registered, &load).await;
         let retry_status_at = failed.then(|| Instant::now() + RETRY);
         Action::Requeue {
             // In a large and busy cluster, this keeps the controller to a tenth of a core.
             pause: PAUSE.max(busy * 9),
-            at: retry_status_at.into_iter().chain(retry_pods_at).min(),
+            at: [retry_status_at, retry_pods_at, self.sidecars.retry_at, next_expiry(shared)]
+                .into_iter()
+                .flatten()
+                .min(),
         }
     }
 
@@ -176,6 +210,10 @@ impl Controller for ProfileController {
         let other_workloads = async {
             let Some(workloads) = &mut self.other_workloads else { return future::pending().await };
             select_all(workloads.iter_mut().map(|(_, cache)| Box::pin(cache.changed()))).await;
+        };
+        let refusals = async {
+            let Some(refusals) = &mut self.refusals else { return future::pending().await };
+            refusals.changed().await;
         };
         let policy = &mut self.context.shared.policy;
         tokio::select! {
@@ -189,6 +227,8 @@ impl Controller for ProfileController {
             () = self.daemon_sets.changed() => {}
             () = self.runtime_classes.changed() => {}
             () = other_workloads => {}
+            () = refusals => {}
+            () = changed(&mut policy.sidecars.failures) => {}
         }
     }
 }
@@ -203,7 +243,30 @@ impl ProfileController {
             return None;
         }
         let others = self.other_workloads.as_ref().map_or(&[][..], |all| all);
-        Snapshot::take(catalog, shared, &self.pods, &self.daemon_sets, others)
+        let since = self.started.max(clock::now() - REFUSAL_AGE);
+        let refusals = self.refusals.as_ref().and_then(|cache| {
+            cache.read(|all| all.values().flatten().filter(|it| it.at >= since).cloned().collect())
+        });
+        Snapshot::take(
+            catalog,
+            shared,
+            &self.pods,
+            refusals.unwrap_or_default(),
+            &self.daemon_sets,
+            others,
+        )
+    }
+
+    fn sidecar_failures(
+        &self,
+        entry: &ProfileEntry,
+        observed: &[ObservedFailure],
+    ) -> Vec<SidecarFailure> {
+        let Some(image) = &self.context.shared.config.sidecar_image else { return Vec::new() };
+        let stored =
+            entry.status.sidecar_failures.iter().filter(|it| !self.suspicions.disproves(it));
+        let own = observed.iter().filter(|it| it.profile == entry.name);
+        sidecar::failures(stored, own, image, &status::now())
     }
 
     /// Says whether any write failed.
@@ -211,6 +274,7 @@ impl ProfileController {
         &self,
         entries: &Entries<Arc<ProfileEntry>>,
         mut findings: Findings,
+        sidecar_failures: &[ObservedFailure],
         registered: &Registered,
         load: &LoadReport,
     ) -> bool {
@@ -236,6 +300,11 @@ impl ProfileController {
                 scheduler_problem: profile.and_then(|it| shared.policy.scheduler_problem(it)),
                 load: load.as_ref().and_then(|all| all.get(name).cloned()),
                 summary: findings.summaries.remove(name).unwrap_or_default(),
+                sidecar_failures: if profile.is_some_and(Profile::waits_for_idle) {
+                    self.sidecar_failures(entry, sidecar_failures)
+                } else {
+                    Vec::new()
+                },
             };
             statuses.push((entry, status(observed, &entry.status, now.clone())));
         }
@@ -249,6 +318,13 @@ impl ProfileController {
         let failed: Vec<bool> = stream::iter(writes).buffer_unordered(CONCURRENCY).collect().await;
         failed.contains(&true)
     }
+}
+
+/// When the sidecar is next due to be tried again in some namespace.
+fn next_expiry(shared: &Shared) -> Option<Instant> {
+    let first = shared.policy.sidecars.failures.borrow().iter().map(|it| it.retry_at.0).min()?;
+    let wait = Duration::try_from(first.duration_since(clock::now())).unwrap_or_default();
+    Instant::now().checked_add(wait.max(PAUSE))
 }
 
 fn why_not_ready(

@@ -4,6 +4,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
+use berth_api::names::SIDECAR_CONTAINER;
 use berth_core::{admission::merge::WATCHDOG_VARIABLES, model::pod::Present};
 use k8s_openapi::api::core::v1 as core;
 use serde::{Deserialize, Serialize};
@@ -110,6 +111,7 @@ outlines! {
 
     struct Container {
         name: Raw<'a>,
+        args: Raw<'a>,
         env: Vec<Variable<'a>>,
         env_from: Raw<'a>,
         resources: Raw<'a>,
@@ -157,7 +159,8 @@ impl Metadata<'_> {
 }
 
 impl RawSpec<'_> {
-    /// Drops the variables that cannot be a timeout, which are most of a large spec.
+    /// Drops the variables that cannot be a timeout and the arguments that are not the sidecar's,
+    /// which are most of a large spec.
     pub(super) fn trim(&mut self) {
         let could_matter = |variable: &Variable| {
             let is_short_number = |value: Raw| matches!(value.get().as_bytes(), [b'"', b'0'..=b'9', rest @ ..] if rest.len() < 24);
@@ -166,6 +169,8 @@ impl RawSpec<'_> {
                 || variable.value.is_some_and(is_short_number)
         };
         for container in self.containers.iter_mut().chain(&mut self.init_containers).flatten() {
+            let name = container.name.map(|name| name.get().trim_matches('"'));
+            container.args.take_if(|_| name != Some(SIDECAR_CONTAINER));
             if let Some(variables) = &mut container.env {
                 variables.retain(could_matter);
             }
