@@ -17,8 +17,9 @@ use super::{
 };
 use crate::{
     build::Binaries,
-    cluster::{Cluster, only},
+    cluster::{Cluster, only, resource},
     command::{Run, eventually},
+    image,
     install::{self, Operator},
 };
 
@@ -27,15 +28,19 @@ const WITH_POLICY: &str = "policy";
 const WITH_CONSTANT_POLICY: &str = "constant-policy";
 const WITH_NOTHING: &str = "plain";
 const NOT_SELECTED: &str = "unrelated";
+const WITH_SIDECAR: &str = "sidecar";
+const WITH_CONSTANT_SIDECAR: &str = "constant-sidecar";
 
 /// Each contender's name, its namespace, and the grace period that its pods must have.
-const CONTENDERS: [(&str, &str, u32); 6] = [
+const CONTENDERS: [(&str, &str, u32); 8] = [
     ("No admission", WITH_NOTHING, 30),
     ("Constant patch", WITH_CONSTANT, 610),
     ("Policy, constant patch", WITH_CONSTANT_POLICY, 610),
     ("Policy, merging", WITH_POLICY, 610),
     ("Berth", WITH_BERTH, 610),
     ("Berth, not selected", NOT_SELECTED, 30),
+    ("Constant patch, sidecar", WITH_CONSTANT_SIDECAR, 610),
+    ("Berth, sidecar", WITH_SIDECAR, 610),
 ];
 
 pub(super) fn run(binaries: &Binaries, settings: &Settings) -> Result<()> {
@@ -48,12 +53,18 @@ pub(super) fn run(binaries: &Binaries, settings: &Settings) -> Result<()> {
     CONTENDERS.iter().try_for_each(|it| cluster.add_namespace(it.1))?;
     install::crds(&cluster, &binaries.berth)?;
     // The baselines must not pay for Berth's webhook for annotated pods.
-    let excluded = [WITH_CONSTANT, WITH_CONSTANT_POLICY, WITH_POLICY, WITH_NOTHING].join(",");
-    let args = format!("--excluded-namespaces {excluded}");
+    let excluded =
+        [WITH_CONSTANT, WITH_CONSTANT_SIDECAR, WITH_CONSTANT_POLICY, WITH_POLICY, WITH_NOTHING]
+            .join(",");
+    let args = format!("--excluded-namespaces {excluded} --image {}", image::BERTH);
     let operator = Operator::start(&cluster, &binaries.berth, &args)?;
     constant::apply_profile(&cluster)?;
-    let constant = Constant::start(binaries, &cluster, &operator)?;
-    register(&cluster, &constant)?;
+    apply_sidecar_profile(&cluster)?;
+    let constant = Constant::start(binaries, &cluster, &operator, WITH_BERTH)?;
+    register(&cluster, &constant, WITH_CONSTANT)?;
+    let with_sidecar = Constant::start(binaries, &cluster, &operator, WITH_SIDECAR)?;
+    ensure!(with_sidecar.patch.contains("initContainers"), "Berth added no sidecar");
+    register(&cluster, &with_sidecar, WITH_CONSTANT_SIDECAR)?;
     add_policy(&cluster, WITH_CONSTANT_POLICY, &constant_mutations(&constant)?)?;
     add_policy(&cluster, WITH_POLICY, &merging_mutations())?;
 
@@ -65,7 +76,8 @@ pub(super) fn run(binaries: &Binaries, settings: &Settings) -> Result<()> {
         load.args(["--expect", &format!(r#""terminationGracePeriodSeconds":{grace}"#)]);
         let rate = load.args(settings.load()).text()?.parse()?;
         ensure!(
-            namespace == WITH_BERTH || operator.metric("berth_admission_requests_total")? == calls,
+            [WITH_BERTH, WITH_SIDECAR].contains(&namespace)
+                || operator.metric("berth_admission_requests_total")? == calls,
             "Berth was called for {namespace}"
         );
         Ok(rate)
@@ -74,12 +86,17 @@ pub(super) fn run(binaries: &Binaries, settings: &Settings) -> Result<()> {
         .try_for_each(|index| eventually("a warm-up", || measure(index)).map(drop))?;
     let rates = alternate(settings.rounds, measure)?;
 
-    let [none, constant, constant_policy, policy, berth, _] = &rates;
+    let [none, constant, constant_policy, policy, berth, _, constant_sidecar, berth_sidecar] =
+        &rates;
     println!("\n{:<25}{:>14}   To no admission, with quartiles", "", "Pods a second");
     for ((name, ..), rates) in CONTENDERS.iter().zip(&rates) {
         println!("{name:<25}{:>14.0}   {}", median(rates), ratio(rates, none));
     }
     println!("\nBerth to the constant patch: {}; target 0.95 or more", ratio(berth, constant));
+    println!(
+        "The same with the sidecar: {}; target 0.95 or more",
+        ratio(berth_sidecar, constant_sidecar)
+    );
     println!("Berth to the policy that merges: {}; target 1 or more", ratio(berth, policy));
     println!("Berth to the policy with a constant patch: {}", ratio(berth, constant_policy));
     println!("Pods that are not selected caused no call; their target is 0.95 of no admission");
@@ -90,15 +107,24 @@ pub(super) fn run(binaries: &Binaries, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+/// The same profile with `waitForIdle`, for another namespace.
+fn apply_sidecar_profile(cluster: &Cluster) -> Result<()> {
+    let mut spec = cluster.get("placementprofile functions")?["spec"].take();
+    spec["namespaceSelector"] = only(WITH_SIDECAR);
+    spec["termination"]["waitForIdle"] = true.into();
+    cluster.apply_object(&resource("PlacementProfile", WITH_SIDECAR, &spec))?;
+    cluster.wait_until_ready(&format!("placementprofile {WITH_SIDECAR}"))
+}
+
 /// Registers it as Berth's webhook for selected pods is, but for its own namespace.
-fn register(cluster: &Cluster, constant: &Constant) -> Result<()> {
+fn register(cluster: &Cluster, constant: &Constant, namespace: &str) -> Result<()> {
     let mut configuration = cluster.get("mutatingwebhookconfiguration berth")?;
     let mut hook = configuration["webhooks"][0].take();
     let bundle = BASE64_STANDARD.encode(fs::read(&constant.authority)?);
     hook["clientConfig"] =
         json!({"url": format!("https://{}/mutate", constant.address), "caBundle": bundle});
-    hook["namespaceSelector"] = only(WITH_CONSTANT);
-    configuration["metadata"] = json!({"name": "constant"});
+    hook["namespaceSelector"] = only(namespace);
+    configuration["metadata"] = json!({"name": namespace});
     configuration["webhooks"] = json!([hook]);
     cluster.apply(&configuration.to_string()).map(drop)
 }

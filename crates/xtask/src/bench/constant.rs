@@ -34,17 +34,20 @@ pub(super) fn pod() -> Value {
     })
 }
 
+/// The example's profile, without the sidecar, which the admission policies do not add either.
 pub(super) fn apply_profile(cluster: &Cluster) -> Result<()> {
     cluster.apply_example("tainted-nodes/profile.yaml")?;
+    let patch = json!({"spec": {"termination": {"waitForIdle": false}}});
+    cluster.patch("placementprofile functions", &patch)?;
     cluster.wait_until_ready("placementprofile functions")
 }
 
 /// The request for that pod, with all that the API server fills in before it calls a webhook.
-pub(super) fn review(cluster: &Cluster) -> Result<String> {
+pub(super) fn review(cluster: &Cluster, namespace: &str) -> Result<String> {
     let created = cluster
         .kubectl_command("create --dry-run=server -o json --show-managed-fields -f -")
         .feed(&pod().to_string())?;
-    Ok(Operator::review(WITH_BERTH, &serde_json::from_str(&created)?).to_string())
+    Ok(Operator::review(namespace, &serde_json::from_str(&created)?).to_string())
 }
 
 pub(super) struct Constant {
@@ -58,18 +61,21 @@ impl Constant {
         binaries: &Binaries,
         cluster: &Cluster,
         operator: &Operator,
+        namespace: &str,
     ) -> Result<Self> {
-        let answer: Value = serde_json::from_str(&operator.post("/mutate", &review(cluster)?)?.1)?;
+        let name = format!("constant-{namespace}");
+        let answer: Value =
+            serde_json::from_str(&operator.post("/mutate", &review(cluster, namespace)?)?.1)?;
         let patch = answer["response"]["patch"].as_str().context("Berth gave no patch")?;
         let patch = String::from_utf8(BASE64_STANDARD.decode(patch)?)?;
 
-        let authority = Authority::new(cluster.folder(), "constant-ca")?;
-        let issued = authority.server("constant", &["127.0.0.1"])?;
+        let authority = Authority::new(cluster.folder(), &format!("{name}-ca"))?;
+        let issued = authority.server(&name, &["127.0.0.1"])?;
         let address = format!("127.0.0.1:{}", free_port()?);
         let mut server = Command::new(&binaries.fixtures);
         server.args(["constant-webhook", "--listen", &address, "--patch", &patch]);
         server.arg("--certificate").arg(issued.certificate).arg("--key").arg(issued.key);
-        cluster.spawn("constant", &mut server)?;
+        cluster.spawn(&name, &mut server)?;
         eventually("the constant webhook", || Ok(TcpStream::connect(&address)?))?;
         Ok(Self { address, authority: authority.certificate, patch })
     }

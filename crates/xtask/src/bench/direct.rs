@@ -20,8 +20,8 @@ use crate::{
 
 pub(super) fn run(binaries: &Binaries, settings: &Settings) -> Result<()> {
     let (few, many) = (Loaded::with(binaries, 100)?, Loaded::with(binaries, 1000)?);
-    let constant = Constant::start(binaries, &few.cluster, &few.operator)?;
-    let review = constant::review(&few.cluster)?;
+    let constant = Constant::start(binaries, &few.cluster, &few.operator, WITH_BERTH)?;
+    let review = constant::review(&few.cluster, WITH_BERTH)?;
     let targets = [(constant.address, constant.authority), few.target()?, many.target()?];
 
     let rates: [_; 3] = alternate(settings.rounds, |index| {

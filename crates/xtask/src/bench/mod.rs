@@ -5,6 +5,7 @@ mod constant;
 mod direct;
 mod faults;
 mod files;
+mod idle;
 mod large;
 mod load;
 mod memory;
@@ -40,6 +41,8 @@ enum Benchmark {
     Files,
     /// Reading the load on 2,000 pods, and scaling on a 429
     Load,
+    /// Starting and deleting pods that wait to be idle, against pods that do not
+    Idle,
     /// Editing a SchedulerPolicy while pods are being scheduled
     Scheduler,
 }
@@ -85,6 +88,7 @@ pub fn run(settings: &Settings) -> Result<()> {
         Benchmark::Live => questions::from_a_cluster(&binaries.berth),
         Benchmark::Files => files::run(&binaries.berth),
         Benchmark::Load => load::run(binaries),
+        Benchmark::Idle => idle::run(binaries),
         Benchmark::Scheduler => scheduler::run(&binaries.berth),
     })
 }
