@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod duration;
+pub mod eviction;
 pub mod load;
 pub mod names;
 pub mod pool;

@@ -74,3 +74,36 @@ pub const SCHEDULER_LABEL: &str = "berth.dev/scheduler";
 
 /// The service account of those pods.
 pub const SCHEDULER_ACCOUNT: &str = "berth-scheduler";
+
+/// Label on a replacement pod that no ReplicaSet has adopted yet: the UID of the pod that it is for.
+pub const REPLACES_LABEL: &str = "berth.dev/replaces";
+
+/// Annotation on such a pod: the ReplicaSet that is to adopt it.
+pub const REPLICA_SET_ANNOTATION: &str = "berth.dev/replica-set";
+
+/// Annotation on such a pod: when whoever created it will have given up.
+pub const EXPIRES_ANNOTATION: &str = "berth.dev/expires";
+
+/// Annotation on a pod that has been given the lowest deletion cost: the cost that it had, if any.
+pub const PREVIOUS_COST_ANNOTATION: &str = "berth.dev/previous-deletion-cost";
+
+/// Pod annotation: when an eviction that Berth holds was last asked for.
+pub const EVICTION_REQUESTED_ANNOTATION: &str = "berth.dev/eviction-requested";
+
+/// Pod annotation: when Berth stops holding it.
+pub const EVICTION_DEADLINE_ANNOTATION: &str = "berth.dev/eviction-deadline";
+
+/// Pod annotation: what Berth holds it for.
+pub const EVICTION_WAITING_ANNOTATION: &str = "berth.dev/eviction-waiting-for";
+
+/// Pod annotation: until when its eviction may go through, as the only one of its workload.
+pub const EVICTION_ALLOWED_ANNOTATION: &str = "berth.dev/eviction-allowed-until";
+
+/// Annotation on an Eviction that Berth's webhook is not to hold. Berth's own all have it.
+pub const IMMEDIATE_ANNOTATION: &str = "berth.dev/immediate";
+
+/// Node annotation: how far `berth drain --exec` has come on the node.
+pub const DRAIN_ANNOTATION: &str = "berth.dev/drain";
+
+/// The key of the PreferNoSchedule taint on the nodes that it has yet to empty.
+pub const DRAIN_TAINT: &str = "berth.dev/drain-pending";

@@ -20,7 +20,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Duration, is_unset,
+    Duration,
+    eviction::{Eviction, EvictionStatus},
+    is_unset,
     load::{Load, LoadStatus},
     schema,
 };
@@ -80,6 +82,11 @@ pub struct PlacementProfileSpec {
     // It changes no pod's spec, so it is no part of the hash in `berth.dev/applied`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load: Option<Load>,
+
+    /// Whether a replacement starts before an eviction goes through.
+    // Like `load`, it applies to running pods and is no part of that hash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Eviction>,
 }
 
 /// The part of a profile that affects pods.
@@ -256,6 +263,10 @@ pub struct PlacementProfileStatus {
     /// The load on those pods, if the profile has load.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load: Option<LoadStatus>,
+
+    /// The evictions of those pods, if the profile's eviction strategy is Surge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<EvictionStatus>,
 
     /// Up to ten warnings that the profile gives its live pods.
     #[serde(default, skip_serializing_if = "is_unset")]

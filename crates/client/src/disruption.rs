@@ -1,13 +1,9 @@
 //! Evicting pods and restarting workloads.
 
-use berth_core::model::kind::ObjectId;
+use berth_api::names::IMMEDIATE_ANNOTATION;
+use berth_core::model::kind::{Kind, ObjectId};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1 as core;
-use kube::{
-    Api, Client,
-    api::{DeleteParams, EvictParams, Patch, Preconditions},
-    core::Request,
-};
+use kube::{Client, api::Patch, core::Request};
 use serde_json::json;
 
 use crate::{ApiError, Attempt, list::path, write};
@@ -36,14 +32,32 @@ pub struct Target<'a> {
 
 /// Asks for a pod to be evicted, if it is still the one that was read.
 pub async fn evict(client: &Client, pod: Target<'_>) -> Result<Eviction, ApiError> {
+    send_eviction(client, pod, &[]).await
+}
+
+/// Asks whether budgets and other webhooks would let a pod be evicted.
+pub(crate) async fn dry_run_evict(client: &Client, pod: Target<'_>) -> Result<Eviction, ApiError> {
+    send_eviction(client, pod, &["All"]).await
+}
+
+async fn send_eviction(
+    client: &Client,
+    pod: Target<'_>,
+    dry_run: &[&str],
+) -> Result<Eviction, ApiError> {
     let Target { namespace, name, uid, version } = pod;
-    let preconditions = Some(Preconditions {
-        uid: Some(uid.to_owned()),
-        resource_version: version.map(str::to_owned),
+    let eviction = json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": name, "annotations": {IMMEDIATE_ANNOTATION: "true"}},
+        "deleteOptions": {"dryRun": dry_run, "preconditions": {"uid": uid, "resourceVersion": version}},
     });
-    let delete_options = Some(DeleteParams { preconditions, ..DeleteParams::default() });
-    let api = Api::<core::Pod>::namespaced(client.clone(), namespace);
-    match api.evict(name, &EvictParams { delete_options, ..EvictParams::default() }).await {
+    let mut params = write::post_params();
+    params.dry_run = !dry_run.is_empty();
+    let pods = Request::new(path(Kind::Pod, Some(namespace)));
+    let request = pods.create_subresource("eviction", name, &params, eviction.to_string().into());
+    let sent = async { client.request_text(request.map_err(kube::Error::BuildRequest)?).await };
+    match sent.await {
         Err(kube::Error::Api(status)) if [409, 429].contains(&status.code) => {
             let cause = status.details.as_ref().and_then(|it| it.causes.first());
             let why = cause.map_or(&status.message, |it| &it.message);

@@ -2,8 +2,10 @@
 
 mod connect;
 pub mod disruption;
+pub mod drain;
 mod error;
 pub mod list;
+pub mod moves;
 pub mod nodes;
 mod stored;
 pub mod webhooks;

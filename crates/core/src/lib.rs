@@ -5,6 +5,7 @@
 
 pub mod admission;
 pub mod autoscale;
+pub mod eviction;
 pub mod idle;
 pub mod model;
 pub mod nodes;

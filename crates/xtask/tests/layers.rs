@@ -23,7 +23,7 @@ const WITHOUT_IO: [&str; 3] = ["core", "kube-scheduler", "simulator"];
 
 /// The modules in a directory. Each may use only those before it.
 const MODULES: [(&str, &str); 9] = [
-    ("core/src", "model policy nodes admission idle autoscale status"),
+    ("core/src", "model policy nodes admission idle autoscale eviction status"),
     (
         "core/src/model",
         "text field_path quantity release requester selector spec node_terms pod placement_mode \
@@ -34,13 +34,13 @@ const MODULES: [(&str, &str); 9] = [
     ("kube-scheduler/src", "config policy supervisor deploy status"),
     (
         "simulator/src",
-        "shell snapshot longhorn apiserver filters replacement feasibility audit plan evict explain",
+        "shell snapshot longhorn apiserver filters replacement surge feasibility audit plan evict drain explain",
     ),
     (
         "manifests/src",
         "diagnostic document embedded openfaas resources proposal render snapshot lint convert",
     ),
-    ("client/src", "error write connect stored nodes list disruption webhooks"),
+    ("client/src", "error write connect stored nodes list disruption drain moves webhooks"),
     (
         "operator/src",
         "backoff clock config panics revert_detector cache metrics sidecar_policy policy context events \

@@ -62,6 +62,11 @@ pub(crate) fn profile(schema: &mut Schema) {
     resources(spec.get("resources"));
     termination(spec.get("termination"));
     load(spec.get("load"));
+    spec.get("eviction").rule_on(
+        ".timeout",
+        &format!("{} >= duration('1s')", length("timeout")),
+        "must be at least 1s",
+    );
 }
 
 fn toleration(mut toleration: Field) {
@@ -182,11 +187,13 @@ fn resources(mut resources: Field) {
     );
 }
 
+/// CEL for the value of a field that holds a duration.
+fn length(field: &str) -> String {
+    let text = format!("string(self.{field})");
+    format!("duration({text}.matches('[0-9]$') ? {text} + 's' : {text})")
+}
+
 fn termination(mut termination: Field) {
-    let length = |field: &str| {
-        let text = format!("string(self.{field})");
-        format!("duration({text}.matches('[0-9]$') ? {text} + 's' : {text})")
-    };
     let [delay, max] = ["preStopDelay", "maxGracePeriod"].map(length);
     termination.rule_on(
         ".preStopDelay",

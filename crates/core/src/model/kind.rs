@@ -62,6 +62,8 @@ kinds! {
     PriorityClass "scheduling.k8s.io/v1" "priorityclasses" "" false,
     MutatingWebhookConfiguration "admissionregistration.k8s.io/v1" "mutatingwebhookconfigurations" "" false,
     PodDisruptionBudget "policy/v1" "poddisruptionbudgets" "" true,
+    Service "v1" "services" "svc" true,
+    ResourceQuota "v1" "resourcequotas" "quota" true,
     Event "v1" "events" "" true,
     PersistentVolumeClaim "v1" "persistentvolumeclaims" "" true,
     PersistentVolume "v1" "persistentvolumes" "" false,
@@ -96,6 +98,9 @@ impl Kind {
         Self::PriorityClass,
         Self::MutatingWebhookConfiguration,
     ];
+
+    /// The other kinds that decide whether a replacement can start before its pod stops.
+    pub const SURGE: &[Self] = &[Self::Service, Self::ResourceQuota];
 
     /// The kinds that the volume filters read.
     pub const STORAGE: &[Self] = &[

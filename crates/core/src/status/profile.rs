@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_api::{
+    eviction::EvictionStatus,
     load::LoadStatus,
     names::DEFAULT_SCHEDULER,
     profile::{DaemonSetPatch, PlacementProfileStatus, PodCounts, PodWarning, SidecarFailure},
@@ -121,6 +122,8 @@ pub struct ObservedProfile<'a> {
     pub summary: PodSummary,
     /// Their load, once that has been read.
     pub load: Option<LoadStatus>,
+    /// Their evictions, once those have been looked at.
+    pub eviction: Option<EvictionStatus>,
     /// Where its sidecar is left out.
     pub sidecar_failures: Vec<SidecarFailure>,
 }
@@ -157,6 +160,10 @@ pub fn status(
         pods: observed.profile.map(|_| observed.summary.pods),
         // The totals in it must outlast a change of leader, and a mistake in editing the profile.
         load: if keeps_load { observed.load.or_else(|| previous.load.clone()) } else { None },
+        eviction: match observed.profile.and_then(Profile::surge_timeout) {
+            Some(_) => observed.eviction.or_else(|| previous.eviction.clone()),
+            None => None,
+        },
         warnings,
         daemon_sets: observed.summary.daemon_sets,
         sidecar_failures: observed.sidecar_failures,

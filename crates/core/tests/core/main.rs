@@ -4,9 +4,11 @@
 
 mod autoscale;
 mod drift;
+mod eviction;
 mod generate;
 mod idle;
 mod merge;
+mod moves;
 mod nodes;
 mod pools;
 mod properties;

@@ -12,8 +12,9 @@ use crate::{
 
 const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 
-/// Labels that Kubernetes adds to tell a workload's pods, revisions or runs apart.
-const GENERATED_LABELS: [&str; 10] = [
+/// Labels that are added to tell a workload's pods, revisions or runs apart.
+const GENERATED_LABELS: [&str; 11] = [
+    berth_api::names::REPLACES_LABEL,
     "apps.kubernetes.io/pod-index",
     "batch.kubernetes.io/controller-uid",
     "batch.kubernetes.io/job-completion-index",

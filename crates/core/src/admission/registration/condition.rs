@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use berth_api::{
-    names::{OPENFAAS_PROFILE_ANNOTATION, PROBE_FIELD_MANAGER, PROFILE_ANNOTATION},
+    names::{
+        IMMEDIATE_ANNOTATION, OPENFAAS_PROFILE_ANNOTATION, PROBE_FIELD_MANAGER, PROFILE_ANNOTATION,
+    },
     profile::FailurePolicy,
 };
 
@@ -36,6 +38,8 @@ pub enum WebhookMatch {
     DaemonSetAccess(Vec<Taint>),
     /// Validates those with `nodeName`.
     Pinned,
+    /// Holds evictions, rather than validating pods.
+    Eviction,
     /// Checks a change to one of Berth's own resources.
     PolicyChange,
     /// Answers the operator's question whether the API server reaches it.
@@ -114,6 +118,7 @@ impl WebhookMatch {
             Self::Access(..) => "access",
             Self::DaemonSetAccess(_) => "daemonset-access",
             Self::Pinned => "pinned",
+            Self::Eviction => "eviction",
             Self::PolicyChange => "policy",
             Self::Probe => "probe",
         }
@@ -148,6 +153,7 @@ impl WebhookMatch {
                 Some(format!("{} && {required}", either(&test)))
             }
             Self::Always | Self::JoiningNode | Self::PolicyChange => None,
+            Self::Eviction => Some(format!("!({})", has(IMMEDIATE_ANNOTATION))),
             Self::Probe => Some(format!(
                 "has(request.options.fieldManager) && request.options.fieldManager == '{PROBE_FIELD_MANAGER}'"
             )),

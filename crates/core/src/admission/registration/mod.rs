@@ -117,6 +117,10 @@ pub fn register(catalog: &Catalog, exclusions: &ExcludedNamespaces) -> Registrat
         let probe = within(&allowed, &[PodScope::default()], &WebhookMatch::Probe);
         registration.validating.extend(probe);
     }
+    // An Eviction has none of its pod's labels, so only its namespace can be selected.
+    let surging = catalog.profiles().filter(|it| it.surge_timeout().is_some()).map(open_to);
+    let surging = cut(&scope::cover(surging, MAX_SCOPES));
+    registration.validating.extend(within(&allowed, &surging, &WebhookMatch::Eviction));
     nodes::register(&mut registration, catalog.policies(), &allowed);
     registration
 }

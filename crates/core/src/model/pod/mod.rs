@@ -31,6 +31,9 @@ use super::{
 /// The annotation by which a kubelet marks the copy of a static pod.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
+/// The label by which a Deployment's ReplicaSets tell their pods apart.
+pub const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
+
 /// What the API server gives a pod that asks for no grace period.
 pub const DEFAULT_GRACE_SECONDS: i64 = 30;
 

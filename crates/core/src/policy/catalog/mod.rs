@@ -87,6 +87,11 @@ impl Catalog {
         self.by_name.values().flatten().map(Arc::as_ref)
     }
 
+    /// Whether any profile has the eviction strategy `Surge`.
+    pub fn holds_evictions(&self) -> bool {
+        self.profiles().any(|it| it.surge_timeout().is_some())
+    }
+
     /// A superset of the profiles whose selectors match, each of them once.
     pub(crate) fn candidates(&self, pod: &Labels, namespace: Namespace) -> Vec<&Profile> {
         if namespace.labels.is_none() {

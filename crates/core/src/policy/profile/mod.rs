@@ -3,9 +3,12 @@
 mod pools;
 mod validate;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use berth_api::profile::{FailurePolicy, PlacementProfileSpec, Precedence, Settings, Termination};
+use berth_api::{
+    eviction::EvictionStrategy,
+    profile::{FailurePolicy, PlacementProfileSpec, Precedence, Settings, Termination},
+};
 use serde_json::Value;
 
 use crate::{
@@ -31,6 +34,7 @@ pub struct Profile {
     /// The required node affinity of `settings`, empty if there is none.
     pub required_terms: Vec<Term>,
     load: Option<Arc<LoadRules>>,
+    surge_timeout: Option<Duration>,
     /// Whether this only [takes the place](Self::refusing_fallback) of an invalid profile.
     pub(crate) is_refusing_fallback: bool,
 }
@@ -64,6 +68,7 @@ impl Profile {
         let nodes = settings.affinity.node_affinity.iter();
         let required = nodes.flat_map(|it| &it.required_during_scheduling_ignored_during_execution);
         let terms = required.flat_map(|it| &it.node_selector_terms);
+        let surge = spec.eviction.filter(|it| it.strategy == EvictionStrategy::Surge);
         Ok(Self {
             name: name.to_owned(),
             hash: hash::of(&settings),
@@ -73,6 +78,7 @@ impl Profile {
             required_terms: terms.map(Term::from).collect(),
             settings,
             load: spec.load.as_ref().and_then(LoadRules::new).map(Arc::new),
+            surge_timeout: surge.map(|it| it.timeout.into()),
             is_refusing_fallback: false,
         })
     }
@@ -95,6 +101,11 @@ impl Profile {
     /// How the load on its pods is followed, if it is.
     pub fn load(&self) -> Option<&Arc<LoadRules>> {
         self.load.as_ref()
+    }
+
+    /// How long it holds its pods' evictions, if its strategy is `Surge`.
+    pub fn surge_timeout(&self) -> Option<Duration> {
+        self.surge_timeout
     }
 
     /// Whether its `termination` has `waitForIdle`.

@@ -48,6 +48,11 @@ pub(super) fn profile(root: &Field, name: &str, spec: &PlacementProfileSpec) {
     if let Some(load) = &spec.load {
         load::LoadRules::check(&at.get("load"), load);
     }
+    if let Some(eviction) = &spec.eviction {
+        let at = at.get("eviction").get("timeout");
+        at.require(eviction.timeout >= Duration::from_secs(1), "must be at least 1s");
+        at.require(eviction.timeout <= Duration::from_secs(SECONDS), "must be at most 168h");
+    }
 }
 
 fn settings(at: &Field, settings: &Settings) {
