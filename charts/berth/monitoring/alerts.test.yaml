@@ -19,6 +19,8 @@ tests:
       - {series: 'berth_scheduler_condition{policy="a",condition="Ready"}', values: 1x30}
       - {series: 'berth_scheduler_condition{policy="a",condition="Accepted"}', values: 1x30}
       - {series: 'berth_load_interrupted_pods_total{profile="a"}', values: 2x30}
+      - {series: 'berth_evictions_total{profile="a",result="replaced"}', values: 0+1x30}
+      - {series: 'berth_evictions_total{profile="a",result="timed_out"}', values: 1x30}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 25m, exp_samples: []}
 
@@ -39,10 +41,11 @@ tests:
       - {series: 'berth_scheduler_condition{policy="a",condition="Ready"}', values: 0x30}
       - {series: 'berth_scheduler_condition{policy="a",condition="Accepted"}', values: 0x30}
       - {series: 'berth_load_interrupted_pods_total{profile="a"}', values: 0+1x30}
+      - {series: 'berth_evictions_total{profile="a",result="timed_out"}', values: 0+1x30}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 25m
-        exp_samples: [{labels: '{}', value: 13}]
+        exp_samples: [{labels: '{}', value: 14}]
 
   - name: the first pods that are missed count too
     interval: 1m

@@ -17,8 +17,8 @@ groups:
       - alert: BerthPodsMissProfiles
         # The series begins at the first failure, which is then no increase.
         expr: >-
-          sum(increase(apiserver_admission_webhook_fail_open_count{name=~".+\\.hooks\\.berth\\.dev", name!~"(policy|joining-node)-.*"}[5m])) > 0
-          or sum(apiserver_admission_webhook_fail_open_count{name=~".+\\.hooks\\.berth\\.dev", name!~"(policy|joining-node)-.*"}
+          sum(increase(apiserver_admission_webhook_fail_open_count{name=~".+\\.hooks\\.berth\\.dev", name!~"(policy|joining-node|eviction)-.*"}[5m])) > 0
+          or sum(apiserver_admission_webhook_fail_open_count{name=~".+\\.hooks\\.berth\\.dev", name!~"(policy|joining-node|eviction)-.*"}
             unless apiserver_admission_webhook_fail_open_count offset 5m) > 0
         labels: {severity: warning}
         annotations:
@@ -84,3 +84,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Pods ended with calls in flight.
+      - alert: BerthEvictionTimedOut
+        expr: sum by (profile) (increase(berth_evictions_total{result="timed_out"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An eviction was left to Kubernetes, since its pod could not be spared in time.

@@ -831,6 +831,31 @@ spec:
                 - Default
                 - None
                 type: string
+              eviction:
+                description: Whether a replacement starts before an eviction goes through.
+                nullable: true
+                properties:
+                  strategy:
+                    default: Immediate
+                    description: Immediate leaves evictions to Kubernetes. Surge holds each one until a replacement pod is Ready or, where two pods may not run at once, until the workload's other pods are.
+                    enum:
+                    - Immediate
+                    - Surge
+                    type: string
+                  timeout:
+                    default: 10m
+                    description: How long Surge holds an eviction. After that it is left to Kubernetes.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be whole seconds such as 600, or a duration such as 10m or 1m30s, and at most 168h
+                      rule: "type(self) == int ? self >= 0 && self <= 604800 : self.matches('^[+]?[0-9]{1,9}$') ? int(self) <= 604800 : self.matches('^[+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+$') && duration(self) <= duration('604800s')"
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .timeout
+                  message: must be at least 1s
+                  rule: "duration(string(self.timeout).matches('[0-9]$') ? string(self.timeout) + 's' : string(self.timeout)) >= duration('1s')"
               failurePolicy:
                 default: Ignore
                 description: "What happens to the profile's pods while Berth is down: Ignore admits them unchanged, and Fail refuses them."
@@ -1525,6 +1550,57 @@ spec:
                   - patch
                   type: object
                 type: array
+              eviction:
+                description: The evictions of those pods, if the profile's eviction strategy is Surge.
+                nullable: true
+                properties:
+                  blockingBudgets:
+                    description: "Up to ten PodDisruptionBudgets that allow no disruption even when their pods are all Ready.\ncluster-autoscaler and Karpenter never ask to evict such pods."
+                    items:
+                      description: A PodDisruptionBudget that keeps node autoscalers from asking for an eviction.
+                      properties:
+                        message:
+                          description: What is wrong, and what to do.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                      required:
+                      - message
+                      - name
+                      - namespace
+                      type: object
+                    type: array
+                  held:
+                    default: 0
+                    description: How many evictions Berth is holding.
+                    format: int64
+                    type: integer
+                  pods:
+                    description: Up to ten of them.
+                    items:
+                      description: A pod whose eviction Berth is holding.
+                      properties:
+                        deadline:
+                          description: When it is left to Kubernetes.
+                          format: date-time
+                          type: string
+                        pod:
+                          description: The pod, as namespace/name.
+                          type: string
+                        waitingFor:
+                          description: What it is held for.
+                          type: string
+                      required:
+                      - deadline
+                      - pod
+                      - waitingFor
+                      type: object
+                    type: array
+                type: object
               hash:
                 description: The hash that new pods get in their berth.dev/applied annotation.
                 nullable: true

@@ -7,9 +7,13 @@ use berth_client::webhooks::Phase;
 use berth_core::admission::{merge::SidecarSupport, outcome::NoSidecar};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::Client;
-use tokio::runtime::Handle;
 
-use crate::{Config, cache::Cache, metrics::Metrics, policy::Policy};
+use crate::{
+    Config,
+    cache::{Cache, leader::Caches},
+    metrics::Metrics,
+    policy::Policy,
+};
 
 /// What the operator's parts share.
 #[derive(Clone)]
@@ -18,8 +22,7 @@ pub(crate) struct Shared {
     pub(crate) config: Arc<Config>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) policy: Policy,
-    /// Where the watches of pods and nodes run, and the autoscaler, which tracks every pod too.
-    pub(crate) cache_runtime: Handle,
+    pub(crate) caches: Arc<Caches>,
     /// Berth's own webhook configurations, and no others.
     pub(crate) validating: Cache<Arc<MutatingWebhookConfiguration>>,
     pub(crate) webhooks: Cache<Arc<MutatingWebhookConfiguration>>,

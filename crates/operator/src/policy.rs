@@ -1,6 +1,6 @@
 //! What every replica knows, and admission decides by.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use berth_api::{
     cluster::ClusterPlacementStatus,
@@ -11,7 +11,8 @@ use berth_api::{
 };
 use berth_client::{Stored, StoredCluster, StoredPool, StoredProfile, StoredScheduler};
 use berth_core::{
-    model::{selector::Labels, spec::Problems},
+    eviction::request::{holding_profile, is_held_for},
+    model::{namespace, selector::Labels, spec::Problems},
     policy::{
         catalog::{Catalog, Policies},
         cluster::ClusterPolicy,
@@ -27,7 +28,7 @@ use serde::de::DeserializeOwned;
 use tokio::{sync::watch, task::JoinSet};
 
 use crate::{
-    cache::{Cache, Watchable, publish},
+    cache::{Cache, Watchable, pods::CachedPod, publish},
     sidecar_policy::SidecarPolicy,
 };
 
@@ -126,6 +127,18 @@ impl Policy {
     pub(crate) fn scheduler_problem(&self, profile: &Profile) -> Option<SchedulerProblem> {
         let conditions = |name: &str| Some(self.schedulers.get(name)?.status.conditions.clone());
         if self.schedulers.is_synced() { SchedulerProblem::of(profile, conditions) } else { None }
+    }
+
+    /// The profile that holds a pod's evictions, and for how long.
+    pub(crate) fn holder<'a>(
+        &self,
+        catalog: &'a Catalog,
+        pod: &CachedPod,
+    ) -> Option<(&'a Profile, Duration)> {
+        pod.owner.as_ref().filter(|owner| is_held_for(owner.kind))?;
+        let labels = self.namespaces.get(pod.namespace());
+        let namespace = namespace::Namespace { name: pod.namespace(), labels: labels.as_deref() };
+        holding_profile(&catalog.select(&pod.shape, namespace, pod.placement_mode).profiles)
     }
 
     pub(crate) fn is_synced(&self) -> bool {

@@ -79,6 +79,8 @@ pub async fn run(
     let panicked = panics::watch();
     let mut tasks = JoinSet::new();
     let own = Some(cache::named(names::WEBHOOK_CONFIGURATION));
+    let config = Arc::new(config);
+    let cache_runtime = cache::leader::cache_runtime().map_err(Error::Thread)?;
     let shared = Shared {
         policy: Policy::watch(&mut tasks, &client),
         validating: Cache::watch(Api::all(client.clone()), own.clone(), |it: Validating| {
@@ -86,10 +88,11 @@ pub async fn run(
         }),
         webhooks: Cache::watch(Api::all(client.clone()), own, Arc::new),
         metrics: Arc::new(Metrics::new()),
-        cache_runtime: cache::leader::cache_runtime().map_err(Error::Thread)?,
-        config: Arc::new(config),
+        caches: Arc::new(cache::leader::Caches::new(client.clone(), config.clone(), cache_runtime)),
+        config,
         client,
     };
+    tasks.spawn(admission::evictions::keep_pods_cached(shared.clone()));
     let certificates = certificates::start(&mut tasks, &shared);
     let health = Arc::new(Health {
         policy: shared.policy.clone(),

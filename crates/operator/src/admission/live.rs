@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// How long reads may take: well within the time that the API server waits for the webhook.
-fn time_limit(webhook_timeout_seconds: u8) -> Duration {
+pub(super) fn time_limit(webhook_timeout_seconds: u8) -> Duration {
     Duration::from_secs(webhook_timeout_seconds.into()) * 2 / 5
 }
 

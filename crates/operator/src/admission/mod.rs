@@ -3,6 +3,7 @@
 //! A request that cannot be checked gets an HTTP error and not a refusal. The API server then
 //! follows the hook's `failurePolicy`, just as if Berth were down.
 
+pub(crate) mod evictions;
 mod live;
 mod nodes;
 mod pods;
@@ -16,7 +17,7 @@ use std::{sync::Arc, time::Instant};
 use axum::{
     Router,
     body::{Body, Bytes},
-    extract::State,
+    extract::{Path, State},
     http::{
         HeaderValue, StatusCode,
         header::{CONNECTION, CONTENT_TYPE},
@@ -25,6 +26,7 @@ use axum::{
     routing::post,
 };
 use berth_api::profile::FailurePolicy;
+use berth_client::webhooks::Phase;
 use http_body_util::{BodyExt, Collected, LengthLimitError, Limited};
 use tracing::warn;
 
@@ -39,6 +41,8 @@ const MAX_BODY_MIB: usize = 7;
 pub(crate) enum Route {
     Mutate(FailurePolicy),
     Validate,
+    /// The one route whose calls have an effect, so its path ends in a key.
+    Evict,
 }
 
 impl Route {
@@ -47,6 +51,7 @@ impl Route {
             Self::Mutate(FailurePolicy::Ignore) => "/mutate",
             Self::Mutate(FailurePolicy::Fail) => "/mutate/required",
             Self::Validate => "/validate",
+            Self::Evict => "/evict",
         }
     }
 }
@@ -58,18 +63,29 @@ pub(crate) fn routes(shared: Shared, health: Arc<Health>) -> Router {
         [Route::Mutate(FailurePolicy::Ignore), Route::Mutate(FailurePolicy::Fail), Route::Validate]
     {
         let handler = async move |State(state): State<Arc<(Shared, Arc<Health>)>>, body| {
-            let (shared, health) = &*state;
-            let mut response = panics::survivable(handle(shared, route, body)).await;
-            // The API server keeps its connections whatever the Service's endpoints say. Closing
-            // each after an answer moves it to another replica without failing a call.
-            if health.is_stopping() {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
-            response
+            respond(&state, route, body).await
         };
         router = router.route(route.path(), post(handler));
     }
+    let evict = async |State(state): State<Arc<(Shared, _)>>, Path(key): Path<String>, body| {
+        let configuration = state.0.configuration(Phase::Validating);
+        if evictions::key(configuration.as_deref()) != Some(&key) {
+            return StatusCode::NOT_FOUND.into_response();
+        }
+        respond(&state, Route::Evict, body).await
+    };
+    router = router.route(&format!("{}/{{key}}", Route::Evict.path()), post(evict));
     router.with_state(Arc::new((shared, health)))
+}
+
+async fn respond((shared, health): &(Shared, Arc<Health>), route: Route, body: Body) -> Response {
+    let mut response = panics::survivable(handle(shared, route, body)).await;
+    // The API server keeps its connections whatever the Service's endpoints say. Closing each after
+    // an answer moves it to another replica without failing a call.
+    if health.is_stopping() {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 /// Why a request was not reviewed.
@@ -135,6 +151,9 @@ async fn review(
         (Route::Validate, ("", "Pod"), "CREATE" | "UPDATE") => {
             validate::review(shared, &catalog, &request).await?
         }
+        (Route::Evict, ("policy", "Eviction"), "CREATE") => {
+            Box::pin(evictions::review(shared, &catalog, &request)).await?
+        }
         (Route::Validate, ("berth.dev", "SchedulerPolicy"), _) => {
             schedulers::review(shared, &catalog, &request).await?
         }
@@ -147,6 +166,7 @@ async fn review(
         Decision::Allow => Answer::Unchanged,
         Decision::Patch(_) => Answer::Patched,
         Decision::Refuse(_) => Answer::Refused,
+        Decision::Hold(_) => Answer::Held,
         Decision::AnswerProbe(_) => Answer::Probe,
     };
     Ok((answer, request.respond(&verdict)?))

@@ -182,7 +182,10 @@ impl<'a> Request<'a> {
             Decision::Allow => (None, None),
             Decision::Patch(patch) => (Some(BASE64_STANDARD.encode(patch)), None),
             Decision::Refuse(message) | Decision::AnswerProbe(message) => {
-                (None, Some(Status { code: 403, message }))
+                (None, Some(Status { code: 403, reason: None, message }))
+            }
+            Decision::Hold(message) => {
+                (None, Some(Status { code: 429, reason: Some("TooManyRequests"), message }))
             }
         };
         let response = Response {
@@ -210,6 +213,8 @@ pub(super) enum Decision {
     /// A JSON patch, as JSON.
     Patch(Vec<u8>),
     Refuse(String),
+    /// A refusal that drainers take as "ask again". Any other code would fail the drain.
+    Hold(String),
     /// A refusal too, since that reaches the caller whatever later admission would make of the pod.
     AnswerProbe(String),
 }
@@ -260,5 +265,7 @@ struct Response<'a> {
 #[derive(Serialize)]
 struct Status<'a> {
     code: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
     message: &'a str,
 }

@@ -1,4 +1,5 @@
-//! The caches of the leader's controllers. Each runs only while some controller holds it.
+//! The caches of the leader's controllers. Each runs only while something holds it, and the eviction
+//! webhook holds that of pods on every replica.
 
 use std::{collections::BTreeMap, future, io, sync::Arc, thread};
 
@@ -8,11 +9,12 @@ use berth_client::{
 };
 use berth_core::{
     autoscale::Exit,
+    eviction::DisruptionBudget,
     model::{kind::Kind, pod::Pod},
 };
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::{core::v1::ConfigMap, node::v1::RuntimeClass},
+    api::{core::v1::ConfigMap, node::v1::RuntimeClass, policy::v1::PodDisruptionBudget},
 };
 use kube::{Api, Client, Resource, core::PartialObjectMeta};
 use tokio::{
@@ -43,6 +45,9 @@ pub(crate) type Templates = Cache<Arc<Pod>>;
 /// The latest refusals of workloads' pods.
 pub(crate) type Refusals = Cache<Option<Arc<PodRefusal>>>;
 
+/// Every PodDisruptionBudget.
+pub(crate) type Budgets = Cache<Arc<DisruptionBudget>>;
+
 /// A pod's UID, and how its main container ended.
 pub(crate) type PodExit = (Arc<str>, Exit);
 
@@ -62,7 +67,8 @@ pub(crate) fn cache_runtime() -> io::Result<Handle> {
 pub(crate) struct Caches {
     client: Client,
     config: Arc<Config>,
-    cache_runtime: Handle,
+    /// Where the watches of pods and nodes run, and the autoscaler, which tracks every pod too.
+    pub(crate) cache_runtime: Handle,
     running: Running,
     exits: watch::Sender<Option<mpsc::UnboundedSender<PodExit>>>,
 }
@@ -78,6 +84,7 @@ struct Running {
     jobs: OnDemand<Arc<Pod>>,
     deployments: OnDemand<Arc<CachedDeployment>>,
     autoscalers: OnDemand<Option<String>>,
+    budgets: OnDemand<Arc<DisruptionBudget>>,
     runtime_classes: OnDemand<()>,
     refusals: OnDemand<Option<Arc<PodRefusal>>>,
     own_config_maps: OnDemand<Arc<BTreeMap<String, String>>>,
@@ -106,6 +113,11 @@ impl Caches {
                 compactor.compact(pod)
             })
         })
+    }
+
+    /// The same, if something else holds it.
+    pub(crate) fn running_pods(&self) -> Option<Pods> {
+        self.running.pods.get()
     }
 
     /// How pods end from now on. Each is sent before its pod leaves [`Self::pods`], where it may
@@ -157,6 +169,12 @@ impl Caches {
         let allowed = Some(self.config.allowed_namespaces());
         let start = || Cache::watch(self.all(), allowed, StoredAutoscaler::target);
         self.running.autoscalers.get_or_start(start)
+    }
+
+    pub(crate) fn budgets(&self) -> Budgets {
+        let allowed = Some(self.config.allowed_namespaces());
+        let read = |budget: PodDisruptionBudget| Arc::new(budget.into());
+        self.running.budgets.get_or_start(|| Cache::watch(self.all(), allowed, read))
     }
 
     pub(crate) fn runtime_classes(&self) -> Cache<()> {

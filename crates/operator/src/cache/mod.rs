@@ -80,6 +80,11 @@ impl<T> Default for OnDemand<T> {
 }
 
 impl<T> OnDemand<T> {
+    fn get(&self) -> Option<Cache<T>> {
+        let watch = self.0.lock().unwrap_or_else(PoisonError::into_inner).upgrade()?;
+        Some(Cache { entries: watch.entries.clone(), watch })
+    }
+
     fn get_or_start(&self, start: impl FnOnce() -> Cache<T>) -> Cache<T> {
         let mut running = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(watch) = running.upgrade() {

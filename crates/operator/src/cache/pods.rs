@@ -3,17 +3,19 @@
 use std::{net::IpAddr, sync::Arc};
 
 use berth_api::names::{BUSY_ANNOTATION, DELETION_COST_ANNOTATION, SIDECAR_CONTAINER};
+use berth_client::moves::Spare;
 use berth_core::{
     admission::{
         merge::{hook_length, main_container},
         pinned,
     },
     autoscale::{DeletionCost, Exit, PodStage},
+    eviction::request::EvictionRequest,
     idle::WaitOutcome,
     model::{
         kind::Kind,
         placement_mode::PlacementMode,
-        pod::{Container, Pod, PodSpec},
+        pod::{Container, Pod, PodSpec, TEMPLATE_HASH_LABEL},
         selector::Labels,
     },
     status::sidecar::is_stuck_reason,
@@ -42,11 +44,18 @@ pub(crate) struct CachedPod {
     pub(crate) cost: DeletionCost,
     /// Why Berth's sidecar is not running in it, if that has failed.
     pub(crate) sidecar_failure: Option<Arc<SidecarFault>>,
+    moving: Option<Box<PartInMove>>,
     pub(crate) is_terminating: bool,
     /// Whether its main container is waiting to be started, and so has no calls.
     pub(crate) is_down: bool,
     /// Whether it has a scheduling gate or a nominated node, and so a place in a queue to lose.
     pub(crate) is_queued: bool,
+}
+
+#[derive(Debug, PartialEq)]
+enum PartInMove {
+    Leaving(EvictionRequest),
+    Replacing(Spare),
 }
 
 #[derive(Debug, PartialEq)]
@@ -83,6 +92,21 @@ impl CachedPod {
 
     pub(crate) fn owner_of_kind(&self, kind: Kind) -> Option<&Owner> {
         self.owner.as_deref().filter(|owner| owner.kind == kind)
+    }
+
+    /// Whether it is Ready, and not on its way out.
+    pub(crate) fn is_serving(&self) -> bool {
+        self.stage == PodStage::Ready && !self.is_terminating
+    }
+
+    pub(crate) fn eviction_request(&self) -> Option<&EvictionRequest> {
+        let PartInMove::Leaving(request) = self.moving.as_deref()? else { return None };
+        Some(request)
+    }
+
+    pub(crate) fn spare(&self) -> Option<&Spare> {
+        let PartInMove::Replacing(spare) = self.moving.as_deref()? else { return None };
+        Some(spare)
     }
 
     /// The `namespace/name` of its Deployment.
@@ -153,8 +177,11 @@ impl PodCompactor {
         let cost =
             DeletionCost::of(annotation(DELETION_COST_ANNOTATION), annotation(BUSY_ANNOTATION));
         let is_gated = status.conditions.iter().any(|it| it.reason == "SchedulingGated");
+        let replacing = Spare::new(&metadata).map(PartInMove::Replacing);
+        let moving = replacing.or_else(|| EvictionRequest::of(&metadata).map(PartInMove::Leaving));
         Some(Arc::new(CachedPod {
             key,
+            moving: moving.map(Box::new),
             stage,
             is_down,
             cost,
@@ -255,7 +282,7 @@ fn owner(metadata: &ObjectMeta) -> Option<Owner> {
     let kind =
         Kind::of(&owner.api_version, &owner.kind).filter(|it| Kind::WORKLOADS.contains(it))?;
     let key = format!("{}/{}", metadata.namespace.as_deref()?, owner.name);
-    let hash = metadata.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
+    let hash = metadata.labels.as_ref().and_then(|labels| labels.get(TEMPLATE_HASH_LABEL));
     let deployment = match (kind, hash) {
         (Kind::ReplicaSet, Some(hash)) => key.strip_suffix(&format!("-{hash}")).map(str::to_owned),
         _ => None,

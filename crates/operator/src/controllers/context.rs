@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use berth_api::load::LoadStatus;
+use berth_api::{eviction::EvictionStatus, load::LoadStatus};
 use berth_core::{admission::registration::Registration, policy::catalog::Catalog};
 use tokio::{runtime::Handle, sync::watch};
 
@@ -20,18 +20,20 @@ pub(super) struct Context {
     pub(super) registered: watch::Sender<Option<Registered>>,
     /// From the autoscaler, for the status of profiles.
     pub(super) load: watch::Sender<LoadReport>,
+    /// From the eviction controller, for the same.
+    pub(super) evictions: watch::Sender<EvictionReport>,
 }
 
 impl Context {
     pub(super) fn new(shared: Shared, authority: watch::Receiver<Option<Vec<u8>>>) -> Self {
-        let Shared { client, config, cache_runtime, .. } = shared.clone();
         Self {
-            caches: Arc::new(Caches::new(client, config, cache_runtime)),
+            caches: shared.caches.clone(),
             workers: Handle::current(),
             shared,
             authority,
             registered: watch::Sender::new(None),
             load: watch::Sender::new(None),
+            evictions: watch::Sender::new(None),
         }
     }
 }
@@ -46,3 +48,6 @@ pub(super) struct Registered {
 
 /// By profile. It is `None` until the pods have been scraped once.
 pub(super) type LoadReport = Option<Arc<BTreeMap<String, LoadStatus>>>;
+
+/// By profile. It is `None` until the pods have been listed.
+pub(super) type EvictionReport = Option<Arc<BTreeMap<String, EvictionStatus>>>;

@@ -3,6 +3,7 @@
 mod autoscale;
 mod context;
 mod driver;
+mod evictions;
 mod nodes;
 mod profiles;
 mod schedulers;
@@ -21,7 +22,8 @@ pub(crate) async fn run(shared: Shared, authority: watch::Receiver<Option<Vec<u8
     tasks.spawn(drive::<webhooks::WebhookController>(context.clone()));
     tasks.spawn(drive::<nodes::NodeController>(context.clone()));
     tasks.spawn(drive::<profiles::ProfileController>(context.clone()));
-    tasks.spawn_on(drive::<autoscale::Autoscaler>(context.clone()), &context.shared.cache_runtime);
+    tasks.spawn_on(drive::<autoscale::Autoscaler>(context.clone()), &context.caches.cache_runtime);
+    tasks.spawn(drive::<evictions::EvictionController>(context.clone()));
     tasks.spawn(drive::<schedulers::SchedulerController>(context));
     tasks.join_next().await;
 }

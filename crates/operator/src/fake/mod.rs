@@ -12,12 +12,17 @@ use berth_kube_scheduler::deploy::{Installation, PodSettings};
 use jiff::Timestamp;
 use kube::Api;
 use tokio::{
+    runtime::Handle,
     task::JoinSet,
     time::{Instant, sleep_until},
 };
 
 use crate::{
-    Certificate, Config, Endpoint, cache::Cache, context::Shared, metrics::Metrics, policy::Policy,
+    Certificate, Config, Endpoint,
+    cache::{Cache, leader::Caches},
+    context::Shared,
+    metrics::Metrics,
+    policy::Policy,
 };
 
 pub(crate) use self::server::{ApiServer, Fault};
@@ -67,14 +72,15 @@ pub(crate) async fn replica(server: &ApiServer, tasks: &mut JoinSet<()>, name: &
             pod: PodSettings::default(),
         },
     };
+    let config = Arc::new(config);
     let validating = |it: Validating| Arc::new(it.into());
     let mut shared = Shared {
         policy: Policy::watch(tasks, &client),
         validating: Cache::watch(Api::all(client.clone()), None, validating),
         webhooks: Cache::watch(Api::all(client.clone()), None, Arc::new),
         metrics: Arc::new(Metrics::new()),
-        cache_runtime: tokio::runtime::Handle::current(),
-        config: Arc::new(config),
+        caches: Arc::new(Caches::new(client.clone(), config.clone(), Handle::current())),
+        config,
         client,
     };
     shared.policy.catalog.wait_for(Option::is_some).await.unwrap();

@@ -1,5 +1,6 @@
 //! Prometheus metrics. Their names and labels are part of the public contract.
 
+pub(crate) mod evictions;
 mod load;
 
 use std::{fmt, time::Duration};
@@ -22,19 +23,21 @@ pub(crate) enum Answer {
     Patched,
     Unchanged,
     Refused,
+    Held,
     Probe,
     Error,
 }
 
 impl Answer {
-    const ALL: [Self; 5] =
-        [Self::Patched, Self::Unchanged, Self::Refused, Self::Probe, Self::Error];
+    const ALL: [Self; 6] =
+        [Self::Patched, Self::Unchanged, Self::Refused, Self::Held, Self::Probe, Self::Error];
 
     fn label(self) -> Label {
         let result = match self {
             Self::Patched => "patched",
             Self::Unchanged => "unchanged",
             Self::Refused => "refused",
+            Self::Held => "held",
             Self::Probe => "probe",
             Self::Error => "error",
         };
@@ -51,6 +54,7 @@ pub(crate) enum Write {
     Event,
     Eviction,
     Finalizer,
+    Move,
     Node,
     Repair,
     Scale,
@@ -59,13 +63,14 @@ pub(crate) enum Write {
 }
 
 impl Write {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 12] = [
         Self::Certificate,
         Self::Cost,
         Self::Deployment,
         Self::Event,
         Self::Eviction,
         Self::Finalizer,
+        Self::Move,
         Self::Node,
         Self::Repair,
         Self::Scale,
@@ -81,6 +86,7 @@ impl Write {
             Self::Event => "event",
             Self::Eviction => "eviction",
             Self::Finalizer => "finalizer",
+            Self::Move => "move",
             Self::Node => "node",
             Self::Repair => "repair",
             Self::Scale => "scale",
@@ -104,6 +110,7 @@ pub(crate) struct Metrics {
     sidecar_failures: Family<Label<String>, Gauge>,
     scheduler_conditions: Family<LabelPair, Gauge>,
     pub(crate) load: load::LoadMetrics,
+    pub(crate) evictions: evictions::EvictionMetrics,
     pub(crate) leader: Gauge,
     pub(crate) certificate_expiry: Gauge,
 }
@@ -142,6 +149,7 @@ impl Metrics {
                 Gauge::default(),
             ),
             load: load::LoadMetrics::new(registry),
+            evictions: evictions::EvictionMetrics::new(registry),
             registry: root,
         };
         // A counter that starts at zero shows its first increase.

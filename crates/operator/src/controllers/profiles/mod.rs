@@ -42,7 +42,7 @@ use self::{
     sidecars::{FailingPod, SidecarGuard, Suspicions},
 };
 use super::{
-    context::{Context, LoadReport, Registered},
+    context::{Context, EvictionReport, LoadReport, Registered},
     driver::{Action, Controller},
     status::{self, RETRY},
 };
@@ -106,6 +106,7 @@ pub(super) struct ProfileController {
     context: Context,
     registered: watch::Receiver<Option<Registered>>,
     load: watch::Receiver<LoadReport>,
+    evictions: watch::Receiver<EvictionReport>,
     pods: Pods,
     daemon_sets: Templates,
     /// Held only while some pod has an earlier version of a profile, or the sidecar may have failed.
@@ -129,6 +130,7 @@ impl Controller for ProfileController {
         Self {
             registered: context.registered.subscribe(),
             load: context.load.subscribe(),
+            evictions: context.evictions.subscribe(),
             pods: context.caches.pods(),
             daemon_sets: context.caches.daemon_sets(),
             other_workloads: None,
@@ -219,6 +221,7 @@ impl Controller for ProfileController {
         tokio::select! {
             () = changed(&mut self.registered) => {}
             () = changed(&mut self.load) => {}
+            () = changed(&mut self.evictions) => {}
             () = policy.profiles.changed() => {}
             () = policy.namespaces.changed() => {}
             () = policy.priority_classes.changed() => {}
@@ -279,7 +282,7 @@ impl ProfileController {
         load: &LoadReport,
     ) -> bool {
         let (shared, catalog) = (&self.context.shared, &registered.catalog);
-        let now = status::now();
+        let (now, evictions) = (status::now(), self.evictions.borrow().clone());
         let mut statuses = Vec::new();
         for (name, entry) in entries {
             if catalog.policies().profiles.get(name) != Some(&entry.read.0) {
@@ -299,6 +302,7 @@ impl ProfileController {
                 },
                 scheduler_problem: profile.and_then(|it| shared.policy.scheduler_problem(it)),
                 load: load.as_ref().and_then(|all| all.get(name).cloned()),
+                eviction: evictions.as_ref().and_then(|all| all.get(name).cloned()),
                 summary: findings.summaries.remove(name).unwrap_or_default(),
                 sidecar_failures: if profile.is_some_and(Profile::waits_for_idle) {
                     self.sidecar_failures(entry, sidecar_failures)

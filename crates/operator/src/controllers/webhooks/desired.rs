@@ -6,27 +6,39 @@ use berth_core::admission::registration::{Registration, Webhook, WebhookMatch};
 use k8s_openapi::{
     ByteString,
     api::admissionregistration::v1::{
-        MatchCondition, MutatingWebhook, RuleWithOperations, ServiceReference, WebhookClientConfig,
+        MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations,
+        ServiceReference, WebhookClientConfig,
     },
 };
 
-use crate::{Config, Endpoint, admission::Route};
+use crate::{
+    Config, Endpoint,
+    admission::{Route, evictions},
+};
 
 pub(super) fn webhooks(
     registration: &Registration,
     phase: Phase,
     config: &Config,
     bundle: &[u8],
+    live: Option<&MutatingWebhookConfiguration>,
 ) -> Vec<MutatingWebhook> {
     let webhook = |(index, hook): (usize, &Webhook)| {
         let policy = hook.condition.failure_policy();
-        let route = if phase == Phase::Mutating { Route::Mutate(policy) } else { Route::Validate };
+        let path = match (phase, &hook.condition) {
+            (Phase::Mutating, _) => Route::Mutate(policy).path().to_owned(),
+            // A configuration that is yet to be created gets its key at the next reconcile.
+            (_, WebhookMatch::Eviction) => {
+                format!("{}/{}", Route::Evict.path(), evictions::key(live).map_or("none", |it| it))
+            }
+            _ => Route::Validate.path().to_owned(),
+        };
         let label = hook.condition.label();
         let condition = |expression| vec![MatchCondition { name: label.to_owned(), expression }];
         MutatingWebhook {
             name: format!("{label}-{index}.hooks.berth.dev"),
             admission_review_versions: vec!["v1".to_owned()],
-            client_config: client_config(config, route.path(), bundle),
+            client_config: client_config(config, &path, bundle),
             failure_policy: Some(match policy {
                 FailurePolicy::Ignore => "Ignore".to_owned(),
                 FailurePolicy::Fail => "Fail".to_owned(),
@@ -38,7 +50,10 @@ pub(super) fn webhooks(
             // A later webhook may add a container, which needs the profile too.
             reinvocation_policy: (phase == Phase::Mutating).then(|| "IfNeeded".to_owned()),
             rules: Some(rules(&hook.condition)),
-            side_effects: "None".to_owned(),
+            side_effects: match hook.condition {
+                WebhookMatch::Eviction => "NoneOnDryRun".to_owned(),
+                _ => "None".to_owned(),
+            },
             timeout_seconds: Some(config.timeout_seconds.into()),
         }
     };
@@ -61,6 +76,7 @@ fn rules(condition: &WebhookMatch) -> Vec<RuleWithOperations> {
     match condition {
         WebhookMatch::JoiningNode => vec![rule("", &["CREATE"], &["nodes"])],
         WebhookMatch::Access(..) => vec![rule("", &["CREATE", "UPDATE"], &["pods"])],
+        WebhookMatch::Eviction => vec![rule("", &["CREATE"], &["pods/eviction"])],
         WebhookMatch::PolicyChange => {
             let deleted = ["placementprofiles", "placementpools", "schedulerpolicies"];
             let applied = ["placementpools", "clusterplacements", "schedulerpolicies"];

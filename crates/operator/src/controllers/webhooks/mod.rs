@@ -90,7 +90,8 @@ impl Controller for WebhookController {
         // Neither waits for the other to be possible: each may have been deleted alone.
         let mut result = Ok(());
         for ((phase, live), reverts) in Phase::BOTH.into_iter().zip(lives).zip(&mut self.reverts) {
-            let wanted = desired::webhooks(&registration, phase, &shared.config, &bundle);
+            let wanted =
+                desired::webhooks(&registration, phase, &shared.config, &bundle, live.as_deref());
             result = result.and(store(shared, phase, live, wanted, reverts).await);
             if matches!(&result, Err(Error::Api(error)) if error.is_conflict()) {
                 return Action::after(SETTLE);
