@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: List
 snapshotVersion: 1
-kinds: [PlacementProfile, PlacementPool, ClusterPlacement, Node, Pod, Namespace, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob, ReplicationController, LimitRange, RuntimeClass, PriorityClass, MutatingWebhookConfiguration, PodDisruptionBudget, Event, PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, CSIDriver, CSIStorageCapacity, VolumeAttachment]
+kinds: [PlacementProfile, PlacementPool, ClusterPlacement, Node, Pod, Namespace, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob, ReplicationController, LimitRange, RuntimeClass, PriorityClass, MutatingWebhookConfiguration, PodDisruptionBudget, Service, ResourceQuota, Event, PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, CSIDriver, CSIStorageCapacity, VolumeAttachment]
 items:
 - {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
 - {apiVersion: v1, kind: Namespace, metadata: {name: openfaas-fn}}

@@ -145,6 +145,10 @@ impl Explain {
         if ids.iter().any(|id| id.kind != Kind::Pod) {
             more.push(Query::new(Kind::Event, scope));
         }
+        let snapshot = source.loader.snapshot();
+        if ids.iter().any(|id| snapshot.has_node(id)) {
+            more.push(Query::new(Kind::Service, scope));
+        }
         if proposal.uses_storage()
             || ids.iter().any(|id| source.loader.snapshot().needs_storage(id))
         {

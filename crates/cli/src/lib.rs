@@ -6,10 +6,12 @@ mod completions;
 mod convert;
 mod crds;
 mod doctor;
+mod drain;
 mod evict;
 mod explain;
 mod lint;
 mod logging;
+mod moves;
 mod operator;
 mod output;
 mod page;
@@ -44,7 +46,7 @@ const TIMEOUT: Duration = Duration::from_secs(35);
     version,
     after_help = "Examples:
   berth explain pods -A
-  berth plan --drain --node worker-3
+  berth drain worker-3
   berth lint -f manifests/
 
 Exit status: 0 for nothing to report, 1 for findings, 2 for could not run."
@@ -58,6 +60,7 @@ struct Cli {
 enum Command {
     Explain(explain::Explain),
     Plan(plan::Plan),
+    Drain(drain::Drain),
     Audit(audit::Audit),
     Evict(evict::Evict),
     Snapshot(snapshot::Snapshot),
@@ -173,6 +176,7 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
     let result = match cli.command {
         Command::Explain(explain) => block_on(explain.run()),
         Command::Plan(plan) => block_on(plan.run()),
+        Command::Drain(drain) => block_on(drain.run()),
         Command::Audit(audit) => block_on(audit.run()),
         Command::Evict(evict) => block_on(evict.run()),
         Command::Snapshot(snapshot) => block_on(snapshot.run()),

@@ -60,7 +60,7 @@ pub(crate) struct Plan {
     #[arg(long, value_parser = NodeEdit::label)]
     label: Vec<NodeEdit>,
 
-    /// Cordon the nodes and evict their pods
+    /// Cordon the nodes and evict their pods, as kubectl drain does
     #[arg(long)]
     drain: bool,
 
@@ -120,7 +120,7 @@ impl Plan {
         plan.not_checked.extend(unplanned(&documents));
 
         // Harm in another namespace is harm all the same, so -n hides it from the list alone.
-        let is_harmful = plan.effects.iter().any(|it| it.kind.is_harmful());
+        let is_harmful = plan.effects.iter().any(|it| it.harmful);
         let outcome = Outcome::of_answer(is_harmful, &plan.not_checked);
         let headline = headline(&plan);
         let all = plan.effects.len();
@@ -149,10 +149,10 @@ impl Plan {
         }
         page.more(alike.len(), most, "change");
 
-        for effects in plan.effects.chunk_by(|a, b| a.kind == b.kind) {
-            let kind = effects[0].kind;
+        for effects in plan.effects.chunk_by(are_alike) {
+            let Effect { kind, harmful, .. } = effects[0];
             page.gap();
-            let style = if kind.is_harmful() { BAD } else { GOOD };
+            let style = if harmful { BAD } else { GOOD };
             let pods = count(effects.len(), "pod");
             page.item(style.bold(), &format!("{kind:?}"), format_args!("({pods})"));
             let workloads: Vec<_> =
@@ -190,10 +190,14 @@ fn unplanned(documents: &[Document]) -> Vec<String> {
     notes
 }
 
+fn are_alike(a: &Effect, b: &Effect) -> bool {
+    (a.kind, a.harmful) == (b.kind, b.harmful)
+}
+
 fn headline(plan: &plan::Plan) -> Page {
     let mut page = Page::for_answer(&plan.not_checked);
     let effects = &plan.effects[..];
-    let harms = effects.chunk_by(|a, b| a.kind == b.kind).filter(|it| it[0].kind.is_harmful());
+    let harms = effects.chunk_by(are_alike).filter(|it| it[0].harmful);
     let harms: Vec<_> =
         harms.map(|it| format!("{} {}", count(it.len(), "pod"), wording(it[0].kind))).collect();
     match (&harms[..], effects) {
@@ -223,6 +227,9 @@ fn workload(page: &mut Page, effects: &[Effect], most: usize) {
 
 fn wording(kind: EffectType) -> &'static str {
     match kind {
+        EffectType::Outage => "would cause an outage",
+        EffectType::DataLost => "would lose data",
+        EffectType::CallsInterrupted => "would have calls cut",
         EffectType::Evicted => "would be evicted",
         EffectType::CannotReturn => "could not be rescheduled",
         EffectType::BudgetViolated => "would exceed a PodDisruptionBudget",

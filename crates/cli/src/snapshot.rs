@@ -80,6 +80,10 @@ impl Snapshot {
         let mut outcome = Outcome::Clean;
         for (kind, coverage) in &mut writer.coverage {
             match (&coverage, namespace) {
+                // Only the answers about a surge depend on them.
+                (Coverage::Failed { error, .. }, _) if Kind::SURGE.contains(kind) => {
+                    output::not_checked(error);
+                }
                 (Coverage::Failed { error, .. }, _) => {
                     output::error(error);
                     outcome = Outcome::CouldNotRun;

@@ -80,6 +80,10 @@ impl Source {
         Self { loader: Loader::for_release(release), client: Some(client), home }
     }
 
+    pub(crate) fn client(&self) -> Option<Client> {
+        self.client.clone()
+    }
+
     /// Reads more from the cluster. Files have been read in full already.
     pub(crate) async fn read(&mut self, queries: Vec<Query>) -> Result<(), Failure> {
         match &self.client {
@@ -99,7 +103,7 @@ impl Source {
     /// Reads what evictions depend on besides, with storage only if some pod has any.
     pub(crate) async fn read_for_moves(&mut self, namespace: Option<&str>) -> Result<(), Failure> {
         self.read_all(namespace).await?;
-        let mut more = vec![Query::new(Kind::PodDisruptionBudget, namespace)];
+        let mut more = queries(&[&[Kind::PodDisruptionBudget], Kind::SURGE], namespace);
         if self.client.is_some() && self.loader.snapshot().uses_storage(namespace) {
             more.extend(queries(&[Kind::STORAGE], None));
         }

@@ -6,6 +6,7 @@
 
 mod apiserver;
 pub mod audit;
+pub mod drain;
 pub mod evict;
 pub mod explain;
 pub mod feasibility;
@@ -15,3 +16,4 @@ pub mod plan;
 mod replacement;
 pub mod shell;
 pub mod snapshot;
+mod surge;

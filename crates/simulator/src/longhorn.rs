@@ -42,20 +42,24 @@ pub(crate) fn setting<'a>(pod: &PodInfo, taints: impl IntoIterator<Item = &'a Ta
     all.join(";")
 }
 
-/// What must be done by hand before and after Longhorn's pods leave a node.
-pub(crate) fn storage_steps(namespace: &str, node: &str) -> [String; 3] {
+/// What must be done by hand before Longhorn's pods leave a node.
+pub(crate) fn steps_before(namespace: &str, node: &str) -> [String; 2] {
     let (namespace, node) = (crate::shell::word(namespace), crate::shell::word(node));
-    let object = format!("-n {namespace} nodes.longhorn.io {node}");
     [
         format!(
-            "# Move the replicas off {node}\nkubectl patch {object} --type merge \\\n  \
+            "# Move the replicas off {node}\nkubectl patch -n {namespace} nodes.longhorn.io {node} --type merge \\\n  \
              -p '{{\"spec\": {{\"allowScheduling\": false, \"evictionRequested\": true}}}}'"
         ),
         format!(
             "# Wait until this lists none\nkubectl get -n {namespace} replicas.longhorn.io -l longhornnode={node}"
         ),
-        format!(
-            "# After the pods have gone, remove the node from Longhorn\nkubectl delete {object}"
-        ),
     ]
+}
+
+/// And afterwards, if they have left for good.
+pub(crate) fn step_after(namespace: &str, node: &str) -> String {
+    let (namespace, node) = (crate::shell::word(namespace), crate::shell::word(node));
+    format!(
+        "# After the pods have gone, remove the node from Longhorn\nkubectl delete -n {namespace} nodes.longhorn.io {node}"
+    )
 }

@@ -6,14 +6,21 @@ use std::time::Duration;
 
 use berth_api::names::{CLUSTER_PLACEMENT, WEBHOOK_CONFIGURATION};
 use berth_client::{
-    ApiError, Attempt, StoredCluster, StoredPool,
+    ApiError, Attempt, StoredCluster, StoredPool, drain,
+    moves::{self, Spare},
     nodes::{self, CONCURRENCY, Versioned},
     webhooks::Phase,
     write,
 };
-use berth_core::{model::node::Node, nodes::undo, policy::catalog::Policies};
+use berth_core::{
+    eviction::{Intent, walk},
+    model::node::Node,
+    nodes::undo,
+    policy::catalog::Policies,
+};
 use clap::Args;
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
     Api, Client, ResourceExt,
@@ -32,7 +39,7 @@ const ATTEMPTS: usize = 5;
 /// Undo Berth's changes to the cluster, even if the operator is down
 ///
 /// Removes the webhook configurations, pauses the controllers, stops the schedulers that Berth
-/// runs, and restores the nodes' taints and labels. Your pods and resources stay. Without --yes it
+/// runs, removes the spare pods of unfinished moves, and restores the nodes' taints and labels. Your pods and resources stay. Without --yes it
 /// only shows what it would do. It refuses while the default scheduler is wrapped.
 #[derive(Args)]
 #[command(
@@ -51,6 +58,8 @@ enum Step {
     Unregister(Phase),
     Pause,
     StopScheduler { namespace: String, name: String },
+    CancelMove(Spare),
+    ForgetDrain { node: String, uncordons: bool },
     Restore(Box<Restore>),
     Release(Box<StoredPool>),
 }
@@ -106,14 +115,30 @@ async fn plan(client: &Client) -> Result<Vec<Step>, ApiError> {
         cluster: cluster.first().map(StoredCluster::read),
         ..Policies::default()
     };
+    let spares = match moves::spares(client, None).await {
+        // The rest is what an emergency needs.
+        Err(error) if error.is_forbidden() => {
+            output::not_checked(error);
+            Vec::new()
+        }
+        other => other?,
+    };
     // An operator that is alive, or comes back, would otherwise make its changes again.
     let deployments = schedulers::deployments(client).await?;
-    let has_work = !(pools.is_empty() && cluster.is_empty() && deployments.is_empty());
+    let has_work =
+        !(pools.is_empty() && cluster.is_empty() && deployments.is_empty() && spares.is_empty());
     if has_work && can_pause && !policies.is_paused() {
         steps.push(Step::Pause);
     }
     for (namespace, name) in deployments {
         steps.push(Step::StopScheduler { namespace, name });
+    }
+    steps.extend(spares.into_iter().map(Step::CancelMove));
+    for node in drain::marked_nodes(client).await? {
+        steps.push(Step::ForgetDrain {
+            uncordons: walk::would_uncordon(&node),
+            node: node.name_any(),
+        });
     }
     for node in nodes::list(client).await? {
         let restored = undo(&node.node, &policies);
@@ -167,6 +192,14 @@ impl Step {
             Self::Release(pool) => {
                 format!("remove the finalizer of PlacementPool {}", pool.name_any())
             }
+            Self::CancelMove(Spare { name, of, .. }) => format!(
+                "delete the spare pod {}/{name}, unless ReplicaSet {} is short of a Ready one",
+                of.namespace, of.controller.1
+            ),
+            Self::ForgetDrain { node, uncordons } => {
+                let cordon = if *uncordons { ", and its cordon" } else { "" };
+                format!("node {node}: remove the record of berth drain{cordon}")
+            }
             Self::Restore(restore) => restore.describe(),
         }
     }
@@ -187,6 +220,12 @@ impl Step {
                 let api = Api::<Deployment>::namespaced(client.clone(), namespace);
                 api.delete(name, &DeleteParams::background()).await.map(drop)
             }
+            Self::CancelMove(Spare { of, expires, .. }) => {
+                let progress =
+                    of.advance(client, |_| Intent::Cancel, Timestamp::now, *expires).await;
+                return progress.outcome.map(drop);
+            }
+            Self::ForgetDrain { node, .. } => return drain::forget(client, node).await,
             Self::Restore(it) => it.node.change_to(&it.restored, client).await.map(drop),
             Self::Release(pool) => {
                 let version = pool.resource_version().unwrap_or_default();

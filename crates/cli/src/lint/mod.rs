@@ -7,6 +7,7 @@ mod text;
 
 use std::path::PathBuf;
 
+use berth_core::model::kind::Kind;
 use berth_core::model::release::Release;
 use berth_manifests::{
     Documents,
@@ -124,7 +125,7 @@ impl Lint {
         }
         let mut source = self.source.open(namespace).await?;
         // The webhooks say which namespaces Berth skips, and a Deployment holds the queue's ack wait.
-        source.read(queries(&[CONTEXT_KINDS, INSTALLED], None)).await?;
+        source.read(queries(&[CONTEXT_KINDS, INSTALLED, &[Kind::Service]], None)).await?;
         let release = source.loader.snapshot().release();
         Ok((source.loader, source.home, release))
     }

@@ -141,6 +141,18 @@ fn an_absurd_request_fills_the_bar() {
 }
 
 #[test]
+fn drains() {
+    let drains = [
+        "worker-1",
+        "worker-1 fn-1 --allow-outage",
+        "node/worker-2 --exec true",
+        "wroker-1",
+        "worker-1 --yes",
+    ];
+    assert_snapshot!(drains.map(|args| show(&format!("drain {args}"))).join("\n"));
+}
+
+#[test]
 fn five_thousand_nodes_fit_one_screen() {
     let node = |index: u32| {
         let taints = json!([{"key": format!("team-{}", index % 40), "effect": "NoSchedule"}]);
@@ -158,7 +170,9 @@ fn five_thousand_nodes_fit_one_screen() {
 fn json_has_the_keys_of_the_contract() {
     for (args, member, keys) in [
         ("explain pod/resize-x7k2p -A", "results", "kind namespace name feasibleNodes nodes fixes"),
-        ("plan --drain --node worker-1", "effects", "type namespace name node message"),
+        ("plan --drain --node worker-1", "effects", "type namespace name node harmful message"),
+        ("drain worker-1", "workloads", "namespace workload verdict allowed reasons pods"),
+        ("drain worker-1", "nodes", "name outlook steps"),
         ("audit", "findings", "type namespace name node message"),
     ] {
         let report = report(args, CLUSTER.as_bytes());

@@ -4,6 +4,7 @@
 
 mod finding;
 mod function;
+mod replicas;
 mod rules;
 mod schema;
 mod subject;
@@ -21,7 +22,7 @@ use berth_simulator::{
 };
 use serde::Deserialize;
 
-use self::subject::Subject;
+use self::{replicas::Replicas, subject::Subject};
 use crate::{Document, Object, openfaas::Environment};
 
 pub use finding::{Excerpt, Finding, Severity};
@@ -72,6 +73,7 @@ struct LintContext<'a> {
     options: Options<'a>,
     snapshot: &'a Snapshot,
     known_cluster: KnownCluster<'a>,
+    replicas: Replicas<'a>,
     /// Each queue worker's ack wait, and what sets it.
     ack_waits: BTreeSet<(Duration, String)>,
     /// The SchedulerPolicy that reads each ConfigMap entry, by the entry's map and key.
@@ -82,8 +84,8 @@ struct LintContext<'a> {
 pub fn lint(documents: &[Document], mut cluster: Loader, options: Options) -> Report {
     let objects: Vec<_> = documents.iter().flat_map(Document::objects).collect();
     for object in &objects {
-        if let Some(kind) =
-            Kind::of(object.api_version, object.kind).filter(|it| CONTEXT_KINDS.contains(it))
+        if let Some(kind) = Kind::of(object.api_version, object.kind)
+            .filter(|it| CONTEXT_KINDS.contains(it) || *it == Kind::Service)
         {
             let json =
                 object.applied(kind.is_namespaced().then_some(options.namespace)).to_string();
@@ -96,6 +98,7 @@ pub fn lint(documents: &[Document], mut cluster: Loader, options: Options) -> Re
         options,
         snapshot,
         known_cluster: KnownCluster::new(snapshot),
+        replicas: Replicas::new(&objects, options.namespace),
         ack_waits: ack_waits(&objects, snapshot),
         scheduler_entries: objects.iter().filter_map(scheduler_entry).collect(),
     };

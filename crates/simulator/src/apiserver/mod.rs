@@ -118,6 +118,14 @@ impl<'s> ApiServer<'s> {
         self.catalog.select(&outline, namespace, pod.placement_mode()).profiles
     }
 
+    /// Whether a pod has the grace period that a profile's `termination` gives for its calls.
+    pub(crate) fn has_time_for_calls(&self, pod: &PodInfo) -> bool {
+        self.profiles(pod).iter().any(|it| it.settings().termination.is_some())
+            && self
+                .create(pod, None)
+                .is_ok_and(|(new, _)| pod.grace_seconds() >= new.grace_seconds())
+    }
+
     /// A Pending pod with the tolerations that the operator would add in place, if it would.
     pub(crate) fn repaired(&self, pod: &PodInfo) -> Option<PodInfo> {
         let context = self.context(pod.placement_mode());

@@ -64,7 +64,8 @@ impl<'a> Auditor<'a> {
         self.note_namespace_gaps(notes);
         let pods = namespace.map_or(&snapshot.pods[..], |name| snapshot.pods_in(name));
         let mut findings = Vec::new();
-        for pod in pods.iter().filter(|pod| pod.is_active() && !pod.is_mirror()) {
+        for pod in pods.iter().filter(|pod| pod.is_active() && !pod.is_mirror() && !pod.is_spare())
+        {
             findings.extend(self.findings(pod, state.node_of(pod), notes));
         }
         findings.sort_by(|a, b| (&a.subject, a.kind).cmp(&(&b.subject, b.kind)));

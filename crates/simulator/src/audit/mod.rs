@@ -30,11 +30,13 @@ pub enum FindingType {
     ProfileMissing,
     /// It carries an earlier version of a profile, or one that no longer applies.
     ProfileStale,
+    /// It runs outside the pool that its profile prefers. Only `evict` looks for this, when asked to.
+    Fallback,
 }
 
 impl FindingType {
     pub(crate) fn is_about_its_node(self) -> bool {
-        matches!(self, Self::Pinned | Self::Misplaced)
+        matches!(self, Self::Pinned | Self::Misplaced | Self::Fallback)
     }
 }
 

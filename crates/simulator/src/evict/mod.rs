@@ -1,13 +1,17 @@
 //! The steps that move what an audit finds, in order, and with no harm that was not asked for.
 
-mod choice;
+pub(crate) mod choice;
+mod fallback;
 mod obstacle;
-mod safety_checks;
+pub(crate) mod safety_checks;
 mod watch;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use berth_core::model::kind::{Kind, ObjectId};
+use berth_core::{
+    eviction::Limits,
+    model::kind::{Kind, ObjectId},
+};
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
@@ -26,10 +30,21 @@ use crate::{
 pub use obstacle::Obstacle;
 pub use watch::{Baseline, StepFailure, WaitingFor, Watcher};
 
+/// The command that moves pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    /// `berth evict`
+    Evict,
+    /// `berth drain`, which cordons their nodes first.
+    Drain,
+}
+
 /// Which findings to act on, and what harm may be done. An empty list allows all findings.
 #[derive(Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "each harm has its own flag")]
 pub struct Settings {
+    /// The command that they are for.
+    pub command: Command,
     /// The pods' namespace.
     pub namespace: Option<String>,
     /// The findings' types.
@@ -48,12 +63,15 @@ pub struct Settings {
     pub force: bool,
     /// Whether a workload may be left with no Ready pod for a time.
     pub allow_outage: bool,
+    /// Whether the user has said that Longhorn's replicas are off the nodes.
+    pub longhorn_replicas_moved: bool,
 }
 
 /// Every finding, one at a time, with no harm.
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            command: Command::Evict,
             namespace: None,
             types: Vec::new(),
             profiles: Vec::new(),
@@ -63,11 +81,22 @@ impl Default for Settings {
             delete_local_data: false,
             force: false,
             allow_outage: false,
+            longhorn_replicas_moved: false,
         }
     }
 }
 
 impl Settings {
+    /// How much of a workload may be down.
+    pub fn limits(&self) -> Limits {
+        Limits { max_unavailable: self.max_unavailable, allow_outage: self.allow_outage }
+    }
+
+    /// The same command with no harm allowed.
+    pub(crate) fn without_flags(&self) -> Self {
+        Self { command: self.command, max_unavailable: self.max_unavailable, ..Self::default() }
+    }
+
     fn includes(&self, finding: &Finding) -> bool {
         (self.types.is_empty() || self.types.contains(&finding.kind))
             && self.includes_node(&finding.subject.node)
@@ -107,9 +136,21 @@ pub enum Stage {
     DaemonSets,
     /// Pinned pods.
     Pinned,
+    /// Longhorn's pinned pods on a drained node, whose volumes the others may have used.
+    Storage,
 }
 
 impl Stage {
+    pub(crate) fn in_drain(pod: &PodInfo) -> Self {
+        if longhorn::serves_storage(pod) {
+            Self::Storage
+        } else if pod.is_pinned() {
+            Self::Pinned
+        } else {
+            Self::Workloads
+        }
+    }
+
     fn of(finding: &Finding) -> Self {
         match finding.kind {
             FindingType::Misplaced if finding.pod.is_daemon() => Self::DaemonSets,
@@ -123,8 +164,11 @@ impl Stage {
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "action")]
 pub enum Action {
-    /// Evict the pod, through the Eviction API.
-    Evict,
+    /// Move the pod by itself.
+    Evict {
+        /// Whether its replacement is Ready before it stops.
+        surge: bool,
+    },
     /// Have the pod's workload replace all its pods, a few at a time.
     Restart {
         /// The workload.
@@ -152,12 +196,26 @@ pub struct EvictionStep {
     /// The pod as it was read.
     #[serde(skip)]
     pub pod: Arc<PodInfo>,
+    /// The pools that its replacement has to get into, if it is to leave a fallback.
+    #[serde(skip)]
+    pub(crate) pools: Vec<String>,
 }
 
 impl EvictionStep {
+    /// Whether its replacement is to be Ready before its pod stops.
+    pub fn surges(&self) -> bool {
+        matches!(self.action, Action::Evict { surge: true })
+    }
+
+    /// The kind and the name of its pod's controller, if that is one of Kubernetes' workloads.
+    pub fn controller(&self) -> Option<(Kind, String)> {
+        let owner = self.pod.owner.as_ref()?;
+        Some((owner.workload_kind()?, owner.name.clone()))
+    }
+
     /// Whether it must wait for the user's word that Longhorn's replicas are off its node.
     pub fn needs_replicas_moved(&self) -> bool {
-        matches!(self.action, Action::Evict) && leaves_longhorn(&self.pod, self.stage)
+        matches!(self.action, Action::Evict { .. }) && leaves_longhorn(&self.pod, self.stage)
     }
 }
 
@@ -188,6 +246,10 @@ pub fn steps(snapshot: &Snapshot, settings: &Settings, now: Timestamp) -> Steps 
     let unrestartable =
         unpatched.filter_map(|it| Some(snapshot.owner_of(&it.pod)?.id.clone())).collect();
 
+    if settings.types.contains(&FindingType::Fallback) {
+        findings.extend(fallback::findings(&model, &api_server, namespace));
+        findings.sort_by(|a, b| (&a.subject, a.kind).cmp(&(&b.subject, b.kind)));
+    }
     findings.retain(|it| settings.includes(it));
     // A pod's first finding is its most severe, and one step settles them all.
     findings.dedup_by(|later, first| {
@@ -204,7 +266,7 @@ pub fn steps(snapshot: &Snapshot, settings: &Settings, now: Timestamp) -> Steps 
     }
 
     let checks = SafetyChecks { settings, api_server: &api_server, cluster: snapshot, now };
-    let mut chooser = Chooser { checks, state: model, unrestartable };
+    let mut chooser = Chooser::new(checks, model, unrestartable);
     let (mut restarted, mut storage_nodes) = (BTreeSet::new(), BTreeSet::new());
     for finding in &findings {
         let (pod, stage) = (&finding.pod, Stage::of(finding));
@@ -212,7 +274,14 @@ pub fn steps(snapshot: &Snapshot, settings: &Settings, now: Timestamp) -> Steps 
             continue;
         }
         note_unmodelled(pod, &chooser.state, &mut all.not_checked);
-        let choice = chooser.choose(finding);
+        let fallback = chooser.state.node_of(pod).filter(|_| finding.kind == FindingType::Fallback);
+        let pools = fallback.and_then(|node| fallback::better_pools(pod, node, &api_server));
+        let pools = pools.map(|(_, pools)| pools.to_vec()).unwrap_or_default();
+        let choice = chooser.choose(finding, &pools);
+        // A fallback is the right place for as long as the better pools are full.
+        if !pools.is_empty() && matches!(choice, Err(Obstacle::NoRoom(_))) {
+            continue;
+        }
         let is_left_to_the_user =
             matches!(choice, Err(Obstacle::NeedsPatch(_) | Obstacle::GuardsReplicas(_)));
         let (action, message) = match choice {
@@ -227,16 +296,17 @@ pub fn steps(snapshot: &Snapshot, settings: &Settings, now: Timestamp) -> Steps 
         if let Action::Restart { workload } = &action {
             restarted.insert(workload.clone());
         }
-        let is_leaving = matches!(action, Action::Evict) || is_left_to_the_user;
+        let is_leaving = matches!(action, Action::Evict { .. }) || is_left_to_the_user;
         if is_leaving && leaves_longhorn(pod, stage) {
             storage_nodes.insert((&finding.subject.node, &finding.subject.namespace));
         }
         all.daemon_sets.extend(finding.patch.clone());
         let subject = finding.subject.clone();
-        all.steps.push(EvictionStep { action, subject, message, stage, pod: pod.clone() });
+        all.steps.push(EvictionStep { action, subject, message, stage, pod: pod.clone(), pools });
     }
     for (node, namespace) in storage_nodes {
-        all.storage_steps.extend(longhorn::storage_steps(namespace, node));
+        all.storage_steps.extend(longhorn::steps_before(namespace, node));
+        all.storage_steps.push(longhorn::step_after(namespace, node));
     }
     all
 }

@@ -1,5 +1,6 @@
 //! The reasons not to move a pod, or not yet.
 
+use berth_core::eviction::{Blocker, NoSurge};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{replacement::Replacement, snapshot::PodInfo};
@@ -33,10 +34,12 @@ pub enum Obstacle {
         "{0} would have no Ready pod for a time; add a replica, or allow that with --allow-outage"
     )]
     Outage(String),
+    #[error("PodDisruptionBudget {name} {why}")]
+    BudgetBlocks { name: String, why: Blocker },
     #[error(
-        "PodDisruptionBudget {0} allows no disruption even when all of its pods are Ready; change it, or add a replica"
+        "Longhorn keeps replicas of your volumes on its node; take the steps for Longhorn, and then add --longhorn-replicas-moved"
     )]
-    BudgetNeverAllows(String),
+    HoldsReplicas,
     #[error(
         "PodDisruptionBudget {0} guards Longhorn's replicas on its node; leave that as it is, and take the steps for Longhorn"
     )]
@@ -81,6 +84,10 @@ pub enum Obstacle {
     RollsTooFast(usize),
     #[error("a restart would also move {0}, and {1}")]
     Sibling(String, Box<Self>),
+    #[error("{0}, and without one {1}")]
+    CannotSurge(NoSurge, Box<Self>),
+    #[error("the scheduler put its replacement on {0}, outside the pool that was to take it")]
+    ReplacementFellBack(String),
     #[error("the API server refused: {0}")]
     WriteRefused(String),
 
@@ -90,8 +97,10 @@ pub enum Obstacle {
     Unhealthy { workload: String, ready: usize, wanted: usize },
     #[error("{0} is in the middle of a rollout")]
     RollingOut(String),
-    #[error("PodDisruptionBudget {0} allows too few disruptions now")]
-    BudgetExhausted(String),
+    #[error("PodDisruptionBudget {name} allows too few disruptions now: it {why}")]
+    BudgetExhausted { name: String, why: Blocker },
+    #[error("PodDisruptionBudget {name} {why}")]
+    BudgetLiftedLater { name: String, why: Blocker },
     #[error("{0} is still stopping, and may need it")]
     NeighbourStopping(String),
     #[error("the API server holds the eviction back: {0}")]
@@ -106,9 +115,25 @@ impl Obstacle {
             Self::Busy(_)
                 | Self::Unhealthy { .. }
                 | Self::RollingOut(_)
-                | Self::BudgetExhausted(_)
+                | Self::BudgetExhausted { .. }
+                | Self::BudgetLiftedLater { .. }
                 | Self::NeighbourStopping(_)
                 | Self::EvictionDelayed(_)
+        )
+    }
+
+    /// Whether it is a harm that a flag allows.
+    pub(crate) fn has_flag(&self) -> bool {
+        matches!(
+            self,
+            Self::NoOwner
+                | Self::OwnerGone(_)
+                | Self::RunsToCompletion
+                | Self::Protected(_)
+                | Self::DataLost { .. }
+                | Self::DataLeftBehind(_)
+                | Self::Outage(_)
+                | Self::Busy(_)
         )
     }
 }
@@ -123,10 +148,7 @@ pub(super) fn placed(replacement: Replacement) -> Result<(Box<PodInfo>, usize), 
     }
 }
 
-/// Of several checks, the first failure that waiting would not fix, or else the first of all.
-pub(super) fn most_severe(
-    checks: impl IntoIterator<Item = Result<(), Obstacle>>,
-) -> Result<(), Obstacle> {
-    let failures = checks.into_iter().filter_map(Result::err);
-    failures.min_by_key(Obstacle::is_temporary).map_or(Ok(()), Err)
+/// Fails with the first obstacle that waiting would not remove, or else the first of all.
+pub(super) fn most_severe(obstacles: impl IntoIterator<Item = Obstacle>) -> Result<(), Obstacle> {
+    obstacles.into_iter().min_by_key(Obstacle::is_temporary).map_or(Ok(()), Err)
 }

@@ -6,13 +6,17 @@ use std::{
     time::Duration,
 };
 
-use berth_core::model::kind::Kind;
+use berth_api::profile;
+use berth_core::{
+    eviction::{Limits, NoSurge},
+    model::kind::Kind,
+};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Action, EvictionStep, Obstacle, Settings, Stage,
-    obstacle::placed,
-    safety_checks::{Health, SafetyChecks, has_controller},
+    Action, Command, EvictionStep, Obstacle, Settings, Stage, fallback,
+    obstacle::{most_severe, placed},
+    safety_checks::{SafetyChecks, has_controller},
 };
 use crate::{
     apiserver::ApiServer,
@@ -95,8 +99,11 @@ impl<'a> Watcher<'a> {
             let node = self.model.node_of(pod);
             node.is_some_and(|it| self.api_server.access_denial(pod, &it.node).is_some())
         };
-        let has_profiles =
-            || step.stage == Stage::Workloads && !self.api_server.profiles(pod).is_empty();
+        let has_profiles = || {
+            let profiles = self.api_server.profiles(pod);
+            step.stage == Stage::Workloads
+                && profiles.iter().any(|it| *it.settings() != profile::Settings::default())
+        };
         has_controller(pod, self.first)
             && !self.api_server.is_uninstalled()
             && (has_profiles() || is_denied())
@@ -122,6 +129,18 @@ impl<'a> Watcher<'a> {
         self.model.replace_node(known.index, node.clone());
         self.learn_pods(cluster, |pod| pod.node.as_deref() == Some(name));
         Ok(())
+    }
+
+    /// Takes in that a node has been cordoned.
+    pub fn learn_cordon(&mut self, name: &str) {
+        if let Some(index) = self.model.node(name).map(|it| it.index) {
+            self.model.cordon(index);
+        }
+    }
+
+    /// How much of a workload may be down.
+    pub fn limits(&self) -> Limits {
+        self.settings.limits()
     }
 
     /// Takes in a fresh reading of the pods in a namespace.
@@ -150,10 +169,12 @@ impl<'a> Watcher<'a> {
     }
 
     /// Lets a step begin, or gives `None` if its pods have gone meanwhile. After the first stage,
-    /// `cluster` must have the pods on the step's node too.
+    /// `cluster` must have the pods on the step's node too. `refused` is why a step that was to start
+    /// a replacement first cannot.
     pub fn begin(
         &self,
         step: &EvictionStep,
+        refused: Option<&NoSurge>,
         cluster: &Snapshot,
         now: Timestamp,
     ) -> Result<Option<Baseline>, Obstacle> {
@@ -166,11 +187,31 @@ impl<'a> Watcher<'a> {
             let Some(workload) = cluster.workloads.get(workload) else { return Ok(None) };
             checks.restart(workload, pod)?;
         } else {
-            let neighbours: Vec<_> =
-                cluster.pods().filter(|it| it.node == pod.node).cloned().collect();
-            checks.eviction(pod, step.stage, &neighbours)?;
+            let is_neighbour =
+                |it: &&Arc<PodInfo>| it.node == pod.node && self.settings.command == Command::Evict;
+            let neighbours: Vec<_> = cluster.pods().filter(is_neighbour).cloned().collect();
+            let surge = step.surges() && refused.is_none();
+            most_severe(checks.obstacles(pod, step.stage, surge, &neighbours)).map_err(
+                |obstacle| match refused {
+                    Some(why) if !obstacle.is_temporary() => {
+                        Obstacle::CannotSurge(why.clone(), Box::new(obstacle))
+                    }
+                    _ => obstacle,
+                },
+            )?;
         }
         Ok(Some(Baseline::of(pod, cluster)))
+    }
+
+    /// Checks the node that a step's replacement has been given.
+    pub fn check_destination(&self, step: &EvictionStep, node: &str) -> Result<(), Obstacle> {
+        let Some(known) = self.model.node(node).filter(|_| !step.pools.is_empty()) else {
+            return Ok(());
+        };
+        if step.pools.iter().any(|pool| fallback::is_in(known, pool, self.api_server.policies())) {
+            return Ok(());
+        }
+        Err(Obstacle::ReplacementFellBack(node.to_owned()))
     }
 
     /// For a step whose pods something else has moved. Their replacements are held to the same test.
@@ -190,7 +231,7 @@ impl<'a> Watcher<'a> {
         let active: Vec<_> = cluster.siblings(pod).iter().filter(|it| it.is_active()).collect();
         let mut new = active.clone();
         new.retain(|it| !baseline.uids.contains(&it.uid));
-        let health = Health::of(pod, cluster);
+        let health = cluster.health(pod);
 
         let awaited = if let Action::Restart { workload: id } = &step.action {
             let is_rolling_out = cluster.workloads.get(id).is_some_and(|it| it.is_rolling_out);
@@ -211,8 +252,8 @@ impl<'a> Watcher<'a> {
         } else {
             None
         };
-        if step.stage != Stage::DaemonSets {
-            self.check_fixed(&new)?;
+        if matches!(step.stage, Stage::Workloads | Stage::Pinned) {
+            self.check_fixed(step, &new)?;
         }
         Ok(awaited)
     }
@@ -226,7 +267,7 @@ impl<'a> Watcher<'a> {
         let evicted = &*step.pod;
         let owner_kind = |pod: &'_ PodInfo| pod.owner.as_ref().map(|it| it.kind.clone());
         let is_successor = |pod: &PodInfo| match step.stage {
-            Stage::Workloads => false,
+            Stage::Workloads | Stage::Storage => false,
             Stage::DaemonSets => cluster.top_owner(pod) == self.first.top_owner(evicted),
             Stage::Pinned => {
                 pod.origin != Origin::Scheduled
@@ -257,7 +298,7 @@ impl<'a> Watcher<'a> {
     ) -> impl Iterator<Item = &'c Arc<PodInfo>> {
         let pods = match step.action {
             Action::Restart { .. } => self.first.siblings(&step.pod),
-            Action::Evict | Action::Skip => std::slice::from_ref(&step.pod),
+            Action::Evict { .. } | Action::Skip => std::slice::from_ref(&step.pod),
         };
         pods.iter()
             .filter_map(|old| cluster.pod(&old.namespace, &old.name).filter(|it| it.uid == old.uid))
@@ -269,14 +310,18 @@ impl<'a> Watcher<'a> {
         let is_for_its_node = match step.stage {
             Stage::Workloads => false,
             Stage::DaemonSets => true,
-            Stage::Pinned => self.first.owner_of(pod).is_none(),
+            Stage::Pinned | Stage::Storage => self.first.owner_of(pod).is_none(),
         };
         !is_for_its_node && !pod.runs_to_completion() && has_controller(pod, cluster)
     }
 
-    fn check_fixed(&self, new: &[&Arc<PodInfo>]) -> Result<(), StepFailure> {
+    fn check_fixed(&self, step: &EvictionStep, new: &[&Arc<PodInfo>]) -> Result<(), StepFailure> {
         let mut auditor = Auditor::new(self.first, &self.api_server);
         for pod in new {
+            if let Some(Err(why)) = pod.node.as_ref().map(|node| self.check_destination(step, node))
+            {
+                return Err(StepFailure::NotFixed(pod.to_string(), why.to_string()));
+            }
             let findings =
                 auditor.findings(pod, self.model.node_of(pod), &mut NotChecked::default());
             // Without a webhook, no pod is expected to get a profile.

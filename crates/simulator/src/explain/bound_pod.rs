@@ -5,6 +5,7 @@ use std::sync::Arc;
 use berth_api::Duration;
 use berth_core::{
     admission::merge::{HookLength, hook_length},
+    eviction::request::{holding_profile, is_held_for},
     model::{
         kind::{Kind, ObjectId},
         pod::LifecycleHandler,
@@ -20,6 +21,7 @@ use crate::{
     filters::note_unmodelled,
     replacement::{Replacement, simulate_replacement},
     snapshot::{Origin, Phase, PodInfo, Protection, SnapshotNode},
+    surge,
 };
 
 /// How long cluster-autoscaler waits for a pod, unless told otherwise.
@@ -78,6 +80,7 @@ impl<'s> Explainer<'s> {
         }
         if !pod.is_mirror() {
             how_it_leaves(&mut explanation, pod);
+            self.note_traffic(&mut explanation, pod);
             let (topic, line) = replacement_note(pod, next);
             explanation.note(topic, line);
         }
@@ -95,6 +98,29 @@ impl<'s> Explainer<'s> {
             self.advise_patch(&mut explanation, daemon_set, &desired);
         }
         explanation
+    }
+
+    fn note_traffic(&self, explanation: &mut Explanation, pod: &PodInfo) {
+        if let Some((profile, timeout)) = holding_profile(&self.api_server.profiles(pod))
+            && pod.owner.as_ref().and_then(|it| it.workload_kind()).is_some_and(is_held_for)
+        {
+            let until = match surge::check_workload(pod, self.snapshot) {
+                Ok(()) => "a replacement is Ready".to_owned(),
+                Err(why) => format!("its workload's other pods are Ready, since {why}"),
+            };
+            let (profile, timeout) = (profile.name(), Duration::from_secs(timeout.as_secs()));
+            let message =
+                format!("Profile {profile} holds an eviction for up to {timeout}, until {until}.");
+            explanation.note(Topic::Termination, message);
+        }
+        if let Some(service) = self.snapshot.undrained_load_balancer(pod) {
+            let message = format!(
+                "The load balancer of Service {service} goes on sending requests after SIGTERM, so each \
+                 rollout and drain drops some. Give the pod a profile with termination.preStopDelay: 25s, \
+                 or as long as the balancer takes to drop a target."
+            );
+            explanation.note(Topic::Warning, message);
+        }
     }
 
     fn why_here(&self, pod: &PodInfo, node: &SnapshotNode) -> Vec<String> {

@@ -121,6 +121,11 @@ impl Feasibility<'_> {
         self.workload.replicas
     }
 
+    /// A Service of type LoadBalancer that would go on sending requests to the pod after its SIGTERM.
+    pub fn undrained_load_balancer(&self) -> Option<&str> {
+        self.snapshot.undrained_load_balancer(&self.pod)
+    }
+
     /// The tolerations that count. A DaemonSet goes by its template alone.
     pub fn tolerations(&self) -> &[Toleration] {
         if self.pod.is_daemon() { &self.workload.template } else { &self.pod }.tolerations()

@@ -57,6 +57,11 @@ struct NamespacePods {
     with_anti_affinity: Groups,
 }
 
+pub(crate) struct Checkpoint<'s> {
+    placed: usize,
+    promised: HashMap<&'s str, String>,
+}
+
 pub(crate) struct ClusterState<'s> {
     pub(crate) snapshot: &'s Snapshot,
     nodes: Vec<NodeInfo>,
@@ -171,18 +176,34 @@ impl<'s> ClusterState<'s> {
         pods: &[&Arc<PodInfo>],
         evaluate: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        let placed = self.placed.len();
-        let promised = self.promised.clone();
+        let checkpoint = self.checkpoint();
         for pod in pods {
             self.remove(pod);
         }
         let verdict = evaluate(self);
-        self.placed.split_off(placed).iter().for_each(|pod| self.remove(pod));
-        self.promised = promised;
+        self.roll_back(checkpoint);
         for pod in pods {
             self.add(pod);
         }
         verdict
+    }
+
+    pub(crate) fn checkpoint(&self) -> Checkpoint<'s> {
+        Checkpoint { placed: self.placed.len(), promised: self.promised.clone() }
+    }
+
+    /// Forgets the pods that have been placed since.
+    pub(crate) fn roll_back(&mut self, checkpoint: Checkpoint<'s>) {
+        self.placed.split_off(checkpoint.placed).iter().for_each(|pod| self.remove(pod));
+        self.promised = checkpoint.promised;
+    }
+
+    /// Cordons a node, and gives it as it was.
+    pub(crate) fn cordon(&mut self, index: usize) -> Arc<SnapshotNode> {
+        let node = &self.nodes[index].node;
+        let mut object = node.object.clone();
+        object.set_cordon(true);
+        self.replace_node(index, Arc::new(node.with(object)))
     }
 
     /// Changes a node's taints or labels, and gives the node as it was.

@@ -172,22 +172,23 @@ impl Change {
         }
         Ok(policies)
     }
+}
 
-    /// The names of the nodes that are to be edited or drained.
-    pub(super) fn chosen<'a>(
-        &self,
-        snapshot: &'a Snapshot,
-    ) -> Result<BTreeSet<&'a str>, InvalidChange> {
-        let mut chosen = BTreeSet::new();
-        for name in &self.nodes.names {
-            chosen.insert(node_named(name, snapshot)?.name());
+impl Nodes {
+    /// Their names, each once: those that were given, in that order, and then those that match.
+    pub fn resolve<'a>(&self, snapshot: &'a Snapshot) -> Result<Vec<&'a str>, InvalidChange> {
+        let mut chosen = Vec::new();
+        for name in &self.names {
+            chosen.push(node_named(name, snapshot)?.name());
         }
-        if let Some(selector) = &self.nodes.selector {
+        if let Some(selector) = &self.selector {
             let mut matching =
                 snapshot.nodes().filter(|it| selector.matches(it.labels())).peekable();
             matching.peek().ok_or_else(|| InvalidChange::NoNodeMatches(selector.clone()))?;
             chosen.extend(matching.map(|it| it.name.as_str()));
         }
+        let mut seen = BTreeSet::new();
+        chosen.retain(|name| seen.insert(*name));
         Ok(chosen)
     }
 }

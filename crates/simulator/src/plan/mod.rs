@@ -26,6 +26,12 @@ pub(crate) use nodes::SimulatedNodeController;
 /// What would happen to a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum EffectType {
+    /// Its workload would have no Ready pod for a time.
+    Outage,
+    /// The data in one of its volumes would be deleted, or left on the node.
+    DataLost,
+    /// It is known to be busy, and nothing protects its calls.
+    CallsInterrupted,
     /// It would be deleted.
     Evicted,
     /// Its replacement would fit nowhere, or not on its node if it is tied to one.
@@ -45,8 +51,7 @@ pub enum EffectType {
 }
 
 impl EffectType {
-    /// Whether it is a reason not to make the change.
-    pub fn is_harmful(self) -> bool {
+    fn is_harmful(self) -> bool {
         !matches!(self, Self::WouldMove | Self::WouldChange | Self::NowFits)
     }
 }
@@ -60,6 +65,8 @@ pub struct Effect {
     /// The pod.
     #[serde(flatten)]
     pub subject: Subject,
+    /// Whether it is a reason not to make the change.
+    pub harmful: bool,
     /// Why, and when.
     pub message: String,
     /// A node that has room for it. The scheduler may prefer another.
@@ -103,7 +110,8 @@ pub fn plan(snapshot: &Snapshot, change: &Change) -> Result<Plan, InvalidChange>
     }
     let api_servers = [ApiServer::current(snapshot), ApiServer::new(snapshot, policies)];
     simulation::run(state, &api_servers, &changed, &mut plan);
-    plan.effects.sort_by(|a, b| (a.kind, &a.subject).cmp(&(b.kind, &b.subject)));
+    plan.effects
+        .sort_by(|a, b| (!a.harmful, a.kind, &a.subject).cmp(&(!b.harmful, b.kind, &b.subject)));
     Ok(plan)
 }
 

@@ -1,6 +1,9 @@
 //! What becomes of the nodes, once Berth's controllers have reconciled them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use berth_api::cluster::ControlPlaneState;
 use berth_core::{
@@ -90,7 +93,7 @@ pub(super) fn change_nodes(
     plan: &mut Plan,
 ) -> Result<Vec<Changed>, InvalidChange> {
     let snapshot = state.snapshot;
-    let chosen = change.chosen(snapshot)?;
+    let chosen = BTreeSet::from_iter(change.nodes.resolve(snapshot)?);
     let is_deleted = |name: &str| change.delete.iter().any(|it| it.0 == Kind::Node && it.1 == name);
     let edit = |node: &NodeInfo| {
         let mut object = node.node.object.clone();

@@ -2,48 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use berth_core::model::{selector::Selector, text};
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use berth_core::{eviction::DisruptionBudget, model::text};
 
 use super::{Phase, PodInfo, Snapshot};
-
-#[derive(Clone, Debug)]
-pub(crate) struct DisruptionBudget {
-    pub(crate) name: String,
-    selector: Option<Selector>,
-    pub(crate) allowed: i32,
-    /// How many pods it expects, and how many of them must be Ready, once its controller has counted.
-    counts: Option<(i32, i32)>,
-    /// Whether a pod that runs but is not Ready may always go.
-    frees_unready: bool,
-}
-
-impl From<PodDisruptionBudget> for DisruptionBudget {
-    fn from(budget: PodDisruptionBudget) -> Self {
-        let spec = budget.spec.unwrap_or_default();
-        let status = budget.status.unwrap_or_default();
-        Self {
-            name: budget.metadata.name.unwrap_or_default(),
-            selector: spec.selector.as_ref().and_then(Selector::from_label_selector),
-            allowed: status.disruptions_allowed,
-            counts: (status.observed_generation >= budget.metadata.generation)
-                .then_some((status.expected_pods, status.desired_healthy)),
-            frees_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
-                || status.current_healthy >= status.desired_healthy && status.desired_healthy > 0,
-        }
-    }
-}
-
-impl DisruptionBudget {
-    /// Whether it would allow no disruption even with all of its pods, `replicas` at least, Ready.
-    pub(crate) fn never_allows(&self, replicas: usize) -> bool {
-        let replicas = i32::try_from(replicas).unwrap_or(i32::MAX);
-        // Its controller expects none when it cannot find out how many there should be.
-        let is_unreachable =
-            |(expected, desired): (i32, i32)| expected == 0 || expected.max(replicas) <= desired;
-        self.allowed <= 0 && self.counts.is_some_and(is_unreachable)
-    }
-}
 
 /// The disruptions under way, by namespace and budget.
 pub(crate) struct DisruptionTracker<'a> {
@@ -58,7 +19,7 @@ impl<'a> DisruptionTracker<'a> {
 
     fn selecting(&self, pod: &PodInfo) -> impl Iterator<Item = &'a DisruptionBudget> {
         let all = self.snapshot.budgets.get(&*pod.namespace).into_iter().flat_map(BTreeMap::values);
-        all.filter(|it| it.selector.as_ref().is_some_and(|it| it.matches(pod.labels())))
+        all.filter(|it| it.selects(pod.labels()))
     }
 
     /// The budgets that evicting this pod would draw on.

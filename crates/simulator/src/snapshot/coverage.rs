@@ -97,6 +97,13 @@ impl Snapshot {
         }
     }
 
+    /// `berth snapshot` began to keep local volumes and busy marks when it began to keep Services.
+    pub(crate) fn note_local_volume_gap(&self, notes: &mut NotChecked) {
+        if self.is_redacted && !self.coverage.contains_key(&Kind::Service) {
+            notes.insert("local data and calls in flight, which an earlier berth snapshot left out; write it again");
+        }
+    }
+
     /// Notes the gaps that weaken any verdict on where a pod fits. Each caller knows whose pods its
     /// answer depends on.
     pub(crate) fn note_basic_gaps(&self, notes: &mut NotChecked) {

@@ -8,8 +8,10 @@ mod decode;
 mod node;
 mod not_found;
 mod pod;
+mod quota;
 mod redact;
 mod resources;
+mod service;
 mod spec;
 pub(crate) mod storage;
 mod workload;
@@ -20,6 +22,7 @@ use std::{
 };
 
 use berth_core::{
+    eviction::DisruptionBudget,
     model::{
         kind::{Kind, ObjectId},
         listing::Coverage,
@@ -32,7 +35,7 @@ use berth_core::{
 };
 use k8s_openapi::api::{core::v1::LimitRangeItem, node::v1::RuntimeClass};
 
-pub(crate) use budget::{DisruptionBudget, DisruptionTracker};
+pub(crate) use budget::DisruptionTracker;
 pub use coverage::NotChecked;
 pub use decode::{LoadError, Loader};
 pub(crate) use node::{NodeRule, SnapshotNode};
@@ -55,6 +58,8 @@ pub struct Snapshot {
     pub(crate) workloads: BTreeMap<ObjectId, Workload>,
     pub(crate) storage: storage::Storage,
     pub(crate) budgets: Namespaced<DisruptionBudget>,
+    services: Namespaced<service::Service>,
+    quotas: Namespaced<quota::Quota>,
     pub(crate) limit_ranges: Namespaced<Vec<LimitRangeItem>>,
     pub(crate) runtime_classes: BTreeMap<String, RuntimeClass>,
     pub(crate) priority_classes: BTreeMap<String, PriorityClass>,
@@ -69,6 +74,8 @@ pub struct Snapshot {
     pub(crate) is_redacted: bool,
     /// The pods by namespace and top owner, once some are asked for.
     by_owner: OnceLock<HashMap<OwnerKey, Vec<Arc<PodInfo>>>>,
+    /// The replacements that no ReplicaSet has adopted, by the UID of the pod that each is for.
+    spares: HashMap<String, Arc<PodInfo>>,
     release: Option<Release>,
     coverage: BTreeMap<Kind, Coverage>,
 }
@@ -146,6 +153,22 @@ impl Snapshot {
     pub(crate) fn pod(&self, namespace: &str, name: &str) -> Option<&Arc<PodInfo>> {
         let pods = self.pods_in(namespace);
         pods.get(pods.binary_search_by(|pod| pod.name.as_str().cmp(name)).ok()?)
+    }
+
+    /// Whether this names a pod that has a node.
+    pub fn has_node(&self, id: &ObjectId) -> bool {
+        id.kind == Kind::Pod
+            && self.pod(&id.namespace, &id.name).is_some_and(|it| it.node.is_some())
+    }
+
+    /// Whether any pod is a replacement that no ReplicaSet has adopted.
+    pub fn has_spares(&self) -> bool {
+        !self.spares.is_empty()
+    }
+
+    /// The replacement that a move has started for a pod.
+    pub(crate) fn spare_for(&self, pod: &PodInfo) -> Option<&Arc<PodInfo>> {
+        self.spares.get(&pod.uid)
     }
 
     /// Whether a pod, or a workload's template, needs storage to be placed.

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use berth_api::names::DEFAULT_SCHEDULER;
+use berth_api::names::{DEFAULT_SCHEDULER, REPLACES_LABEL};
 use berth_core::{
     admission::drift,
     model::{
@@ -158,6 +158,27 @@ impl PodInfo {
     /// Whether it has neither finished nor been deleted.
     pub(crate) fn is_active(&self) -> bool {
         !matches!(self.phase, Phase::Terminating | Phase::Finished)
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.phase == Phase::Terminating
+    }
+
+    pub(crate) fn is_planned(&self) -> bool {
+        self.phase == Phase::Planned
+    }
+
+    /// The UID of the pod that it is to replace, until a ReplicaSet adopts it.
+    pub(crate) fn replaces(&self) -> Option<&String> {
+        self.labels().get(REPLACES_LABEL)
+    }
+
+    pub(crate) fn is_spare(&self) -> bool {
+        self.replaces().is_some()
+    }
+
+    pub(crate) fn has_pre_stop(&self) -> bool {
+        self.placement().containers.iter().flatten().any(|it| it.pre_stop().is_some())
     }
 
     /// Whether it is waiting for a node.

@@ -57,7 +57,7 @@ const POD_SPEC: &[Keep] = keep! {
     resources, resourceClaims { name }, os, hostNetwork, hostIPC, securityContext, dnsPolicy,
     dnsConfig, restartPolicy, terminationGracePeriodSeconds, containers = CONTAINER, initContainers = CONTAINER,
     volumes {
-        name, persistentVolumeClaim, ephemeral { volumeClaimTemplate = CLAIM },
+        name, emptyDir = PRESENCE, hostPath { type }, persistentVolumeClaim, ephemeral { volumeClaimTemplate = CLAIM },
         gcePersistentDisk { pdName, readOnly }, awsElasticBlockStore { volumeID },
         iscsi { iqn, readOnly }, rbd { monitors, pool, image, readOnly }, azureDisk = PRESENCE,
         cinder = PRESENCE, vsphereVolume = PRESENCE, portworxVolume = PRESENCE,
@@ -83,7 +83,7 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
         Kind::Pod => keep! {
             spec = POD_SPEC,
             status {
-                phase, nominatedNodeName, conditions { type, status, reason },
+                phase, startTime, nominatedNodeName, conditions { type, status, reason },
                 containerStatuses = HELD, initContainerStatuses = HELD,
             },
         },
@@ -107,8 +107,14 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
         Kind::PriorityClass => keep! { value, globalDefault },
         Kind::MutatingWebhookConfiguration => keep! { webhooks { name, rules, namespaceSelector } },
         Kind::PodDisruptionBudget => keep! {
-            spec, status { disruptionsAllowed, currentHealthy, desiredHealthy, expectedPods },
+            spec,
+            status {
+                disruptionsAllowed, currentHealthy, desiredHealthy, expectedPods,
+                conditions { type, status, reason, message },
+            },
         },
+        Kind::ResourceQuota => keep! { spec { scopes, scopeSelector }, status { hard, used } },
+        Kind::Service => keep! { spec { type, selector } },
         Kind::Event => keep! { reason, message, lastTimestamp, involvedObject { kind, name, uid } },
         Kind::PersistentVolumeClaim => keep! { spec = CLAIM_SPEC, status { phase } },
         Kind::PersistentVolume => keep! {
@@ -138,6 +144,7 @@ const ANNOTATIONS: &[&str] = &[
     names::OPENFAAS_PROFILE_ANNOTATION,
     names::APPLIED_ANNOTATION,
     names::RECORD_ANNOTATION,
+    names::BUSY_ANNOTATION,
     MIRROR_ANNOTATION,
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "karpenter.sh/do-not-disrupt",
@@ -192,7 +199,9 @@ impl Redactor {
                     all.retain(|it| it.as_object().is_some_and(|it| it.len() > 1));
                 }
                 ("conditions", Value::Array(all)) => {
-                    let others = all.iter_mut().filter(|it| it["type"] != "ReplicaFailure");
+                    let is_quoted =
+                        |it: &Value| it["type"] == "ReplicaFailure" || it["reason"] == "SyncFailed";
+                    let others = all.iter_mut().filter(|it| !is_quoted(it));
                     for condition in others.filter_map(Value::as_object_mut) {
                         condition.remove("message");
                     }

@@ -3,11 +3,15 @@
 use std::{collections::HashMap, sync::Arc};
 
 use berth_api::names::DEPLOYMENT;
-use berth_core::model::kind::{Kind, ObjectId};
+use berth_core::{
+    eviction::{Health, NoSurge},
+    model::{
+        kind::{Kind, ObjectId},
+        pod::TEMPLATE_HASH_LABEL,
+    },
+};
 
 use super::{CompiledSpec, NotChecked, Owner, Phase, PodInfo, Snapshot, storage::Volume};
-
-const TEMPLATE_HASH: &str = "pod-template-hash";
 
 impl Owner {
     fn id(&self, namespace: &str) -> Option<ObjectId> {
@@ -38,6 +42,8 @@ pub(crate) struct Workload {
     pub(crate) rollout: Rollout,
     /// How many pods its rollout may take down at once.
     pub(crate) max_unavailable: usize,
+    /// How many pods it may have beyond its replicas.
+    pub(crate) max_surge: Result<usize, NoSurge>,
     /// Whether it has pods of an earlier template, or its controller has yet to see the latest.
     pub(crate) is_rolling_out: bool,
     /// The message of its `ReplicaFailure` condition.
@@ -79,7 +85,7 @@ impl Snapshot {
                 _ => owner.clone(),
             });
         }
-        let hash = pod.labels().get(TEMPLATE_HASH);
+        let hash = pod.labels().get(TEMPLATE_HASH_LABEL);
         Some(match hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-')) {
             Some(name) if pod.is_owned_by(Kind::ReplicaSet) => {
                 Arc::new(Owner::of(Kind::Deployment, name))
@@ -99,6 +105,12 @@ impl Snapshot {
             it.id.kind == Kind::Deployment && it.id.name == DEPLOYMENT && app == Some(&it.id.name)
         };
         self.workloads.values().find(is_it).map(|it| &it.template)
+    }
+
+    /// Whether the chart is installed, and none of Berth's own pods is Ready.
+    pub(crate) fn is_operator_down(&self) -> bool {
+        self.operator()
+            .is_some_and(|template| !self.siblings(template).iter().any(|it| it.is_ready()))
     }
 
     /// The workloads that `parent` made.
@@ -147,18 +159,35 @@ impl Snapshot {
         key(pod).and_then(|key| by_owner.get(&key)).map_or(&[], Vec::as_slice)
     }
 
+    /// How many of the pods in a pod's workload are Ready, and how many should be.
+    pub(crate) fn health(&self, pod: &PodInfo) -> Health {
+        let pods = self.siblings(pod);
+        let ready = pods.iter().filter(|it| it.is_ready()).count();
+        let wanted = match self.top_workload(pod) {
+            // Its pods on nodes that it no longer wants do not make up for one that is down.
+            Some(workload) if workload.id.kind == Kind::DaemonSet => {
+                workload.replicas.max(pods.iter().filter(|it| it.is_active()).count())
+            }
+            Some(workload) => workload.replicas,
+            // Of any other controller, only its pods are known.
+            None => pods.len(),
+        };
+        Health { ready, wanted }
+    }
+
     /// The pod that a workload would create as its replica number `index`.
     pub(crate) fn new_pod(&self, workload: &Workload, index: usize) -> PodInfo {
         let mut pod = workload.template.clone();
         match workload.id.kind {
             Kind::Deployment => {
                 let is_current = |set: &&Workload| {
-                    let labels = set.template.labels().iter().filter(|it| it.0 != TEMPLATE_HASH);
+                    let labels =
+                        set.template.labels().iter().filter(|it| it.0 != TEMPLATE_HASH_LABEL);
                     set.template.spec.written == pod.spec.written && labels.eq(pod.labels())
                 };
                 let current = self.children(&workload.id).find(is_current);
-                let hash = current.and_then(|set| set.template.labels().get(TEMPLATE_HASH));
-                pod.with_label(TEMPLATE_HASH, hash.map_or("new", String::as_str))
+                let hash = current.and_then(|set| set.template.labels().get(TEMPLATE_HASH_LABEL));
+                pod.with_label(TEMPLATE_HASH_LABEL, hash.map_or("new", String::as_str))
             }
             Kind::StatefulSet => {
                 pod.name = format!("{}-{}", pod.name, workload.first_ordinal.saturating_add(index));

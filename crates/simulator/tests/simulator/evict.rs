@@ -15,7 +15,7 @@ use crate::{
     yaml,
 };
 
-fn now() -> Timestamp {
+pub(crate) fn now() -> Timestamp {
     "2026-01-01T01:00:00Z".parse().unwrap()
 }
 
@@ -25,7 +25,7 @@ fn nodes() -> Vec<Value> {
 }
 
 /// A workload `web`, and then its Ready pods `web-0`, `web-1` and so on, on these nodes.
-fn web(kind: Kind, on: &[&str], spec: &str) -> Vec<Value> {
+pub(crate) fn web(kind: Kind, on: &[&str], spec: &str) -> Vec<Value> {
     let [pod, mut workload] = app(kind, "web", Some(""), 0, spec).try_into().unwrap();
     match kind {
         Kind::DaemonSet => workload["status"] = json!({"desiredNumberScheduled": on.len()}),
@@ -43,16 +43,16 @@ fn web(kind: Kind, on: &[&str], spec: &str) -> Vec<Value> {
 }
 
 /// The objects, with a merge patch applied to one of them.
-fn with(mut objects: Vec<Value>, index: usize, patch: &str) -> Vec<Value> {
+pub(crate) fn with(mut objects: Vec<Value>, index: usize, patch: &str) -> Vec<Value> {
     json_patch::merge(&mut objects[index], &yaml(&format!("{{{patch}}}")));
     objects
 }
 
-const UNREADY: &str = "status: {conditions: []}";
-const BUSY: &str = "metadata: {annotations: {berth.dev/busy: '1000'}}";
+pub(crate) const UNREADY: &str = "status: {conditions: []}";
+pub(crate) const BUSY: &str = "metadata: {annotations: {berth.dev/busy: '1000'}}";
 
 /// A profile for every pod, with the webhook that applies it.
-fn profile(spec: &str) -> Vec<Value> {
+pub(crate) fn profile(spec: &str) -> Vec<Value> {
     let hooks = "webhooks: [{name: a, admissionReviewVersions: [], clientConfig: {}, sideEffects: None, rules: [{resources: [pods], operations: [CREATE]}]}]";
     vec![
         object(
@@ -64,7 +64,7 @@ fn profile(spec: &str) -> Vec<Value> {
     ]
 }
 
-fn slow() -> Vec<Value> {
+pub(crate) fn slow() -> Vec<Value> {
     profile("termination: {longestRequest: 10m}")
 }
 
@@ -74,7 +74,7 @@ fn storage_pool() -> Vec<Value> {
     [profile("pools: [storage]"), vec![object(Kind::PlacementPool, "storage", &pool)]].concat()
 }
 
-fn budget(name: &str, expected: u32, healthy: u32, desired: u32) -> Vec<Value> {
+pub(crate) fn budget(name: &str, expected: u32, healthy: u32, desired: u32) -> Vec<Value> {
     let allowed = healthy.saturating_sub(desired);
     let status = format!(
         "expectedPods: {expected}, currentHealthy: {healthy}, desiredHealthy: {desired}, disruptionsAllowed: {allowed}"
@@ -88,12 +88,13 @@ fn budget(name: &str, expected: u32, healthy: u32, desired: u32) -> Vec<Value> {
 
 /// Checks that each step begins with its text, in which `...` stands for anything.
 #[track_caller]
-fn assert_steps(objects: &[Vec<Value>], settings: &Settings, expected: &[&str]) {
+pub(crate) fn assert_steps(objects: &[Vec<Value>], settings: &Settings, expected: &[&str]) {
     let snapshot = cluster(&[&[nodes()], objects].concat());
     let line = |step: &EvictionStep| {
         let wait = step.message.split_once("; this waits").map(|it| it.1).unwrap_or_default();
         match step.action {
-            Action::Evict => format!("evict {}{wait}.", step.subject.name),
+            Action::Evict { surge: true } => format!("move {}{wait}.", step.subject.name),
+            Action::Evict { surge: false } => format!("evict {}{wait}.", step.subject.name),
             Action::Restart { .. } => format!("restart {}{wait}.", step.subject.workload),
             Action::Skip => format!("skip {}: {}", step.subject.name, step.message),
         }
@@ -146,15 +147,17 @@ fn data_is_neither_lost_nor_left_behind_unasked() {
 fn a_workloads_only_replica_moves_only_by_a_surge_or_by_leave() {
     let outage = Settings { allow_outage: true, ..safely() };
     let only = web(Kind::Deployment, &["a"], "");
-    for settings in [&safely(), &outage] {
-        assert_steps(std::slice::from_ref(&only), settings, &["restart deployment/web."]);
+    for objects in [
+        only.clone(),
+        with(only.clone(), 0, "spec: {strategy: {rollingUpdate: {maxUnavailable: 1}}}"),
+        with(only.clone(), 0, "spec: {paused: true}"),
+    ] {
+        assert_steps(&[objects], &safely(), &["move web-0."]);
     }
     let with_claim = [volume("host"), web(Kind::Deployment, &["a"], USES_VOLUME)].concat();
     for objects in [
         with(only.clone(), 0, "spec: {strategy: {type: Recreate}}"),
-        with(only.clone(), 0, "spec: {strategy: {rollingUpdate: {maxSurge: 0}}}"),
-        with(only.clone(), 0, "spec: {strategy: {rollingUpdate: {maxUnavailable: 1}}}"),
-        with(only, 0, "spec: {paused: true}"),
+        with(only, 0, "spec: {strategy: {rollingUpdate: {maxSurge: 0}}}"),
         with_claim,
         web(Kind::StatefulSet, &["a"], ""),
         web(Kind::ReplicaSet, &["a"], ""),
@@ -169,7 +172,7 @@ fn a_workloads_only_replica_moves_only_by_a_surge_or_by_leave() {
     assert_steps(&database, &outage, &["restart statefulset/web."]);
     let all_at_once = "spec: {strategy: {rollingUpdate: {maxUnavailable: 100%}}}";
     let both = with(web(Kind::Deployment, &["b", "c"], ""), 0, all_at_once);
-    assert_steps(&[slow(), both], &safely(), &["evict web-0.", "evict web-1."]);
+    assert_steps(&[slow(), both], &safely(), &["move web-0.", "move web-1."]);
 }
 
 #[test]
@@ -210,7 +213,7 @@ fn a_restart_takes_no_pod_along_that_could_not_be_evicted() {
         ("karpenter.sh/do-not-disrupt: 90m", " until 2026-01-01T01:30:00Z;"),
     ] {
         let skip = format!("skip web-1: an annotation asks that it not be disrupted{until}");
-        assert_steps(&annotated(annotation), &safely(), &["evict web-0.", &skip]);
+        assert_steps(&annotated(annotation), &safely(), &["move web-0.", &skip]);
         let interrupt = Settings { interrupt: true, ..safely() };
         assert_steps(&annotated(annotation), &interrupt, &["restart deployment/web."]);
     }
@@ -221,7 +224,7 @@ fn a_restart_takes_no_pod_along_that_could_not_be_evicted() {
     );
 
     let only_b = Settings { nodes: vec!["b".to_owned()], ..safely() };
-    assert_steps(&[slow(), both()], &only_b, &["evict web-0."]);
+    assert_steps(&[slow(), both()], &only_b, &["move web-0."]);
 
     assert_steps(
         &[slow(), both(), budget("one", 2, 2, 1)],
@@ -234,14 +237,13 @@ fn a_restart_takes_no_pod_along_that_could_not_be_evicted() {
         "spec: {strategy: {rollingUpdate: {maxUnavailable: 2}}}",
     );
     let (one_by_one, two_at_once) = (
-        ["evict web-0.", "evict web-1.", "evict web-2."],
+        ["move web-0.", "move web-1.", "move web-2."],
         Settings { max_unavailable: 2, ..safely() },
     );
     assert_steps(&[slow(), wide.clone()], &safely(), &one_by_one);
     assert_steps(&[slow(), wide.clone()], &two_at_once, &["restart deployment/web."]);
     assert_steps(&[slow(), wide, budget("one", 3, 3, 2)], &two_at_once, &one_by_one);
-    let never = "skip web-...PodDisruptionBudget all allows no disruption even when";
-    assert_steps(&[slow(), both(), budget("all", 2, 2, 2)], &safely(), &[never, never]);
+    assert_steps(&[slow(), both(), budget("all", 2, 2, 2)], &safely(), &one_by_one[..2]);
 }
 
 #[test]
@@ -250,7 +252,7 @@ fn a_budget_is_waited_for_only_if_it_could_ever_allow_the_eviction() {
         (budget("b", 2, 2, 1), "evict web-0."),
         (
             budget("b", 3, 2, 2),
-            "evict web-0, since PodDisruptionBudget b allows too few disruptions now.",
+            "evict web-0, since PodDisruptionBudget b allows too few disruptions now: it must keep 2 Ready",
         ),
         (budget("b", 2, 2, 2), "skip web-0: PodDisruptionBudget b allows no disruption even when"),
         (budget("b", 2, 2, 5), "skip web-0: PodDisruptionBudget b allows no disruption even when"),
@@ -275,13 +277,9 @@ fn a_busy_pod_is_waited_for_unless_its_grace_period_covers_its_calls() {
     assert_steps(
         &[load(), busy(&["b", "c"], "")],
         &safely(),
-        &[&format!("evict web-0, {waits}"), "evict web-1."],
+        &[&format!("move web-0, {waits}"), "move web-1."],
     );
-    assert_steps(
-        &[load(), busy(&["b"], "")],
-        &safely(),
-        &[&format!("restart deployment/web, {waits}")],
-    );
+    assert_steps(&[load(), busy(&["b"], "")], &safely(), &[&format!("move web-0, {waits}")]);
     assert_steps(
         &[load(), busy(&["b"], "")],
         &Settings { interrupt: true, ..safely() },
@@ -290,13 +288,13 @@ fn a_busy_pod_is_waited_for_unless_its_grace_period_covers_its_calls() {
     assert_steps(
         &[load(), busy(&["a", "b"], "terminationGracePeriodSeconds: 605")],
         &safely(),
-        &["evict web-0."],
+        &["move web-0."],
     );
     let no_termination = profile("load: {preset: OpenFaaS}");
     assert_steps(
         &[no_termination, busy(&["a", "b"], "")],
         &safely(),
-        &[&format!("evict web-0, {waits}")],
+        &[&format!("move web-0, {waits}")],
     );
 }
 
@@ -465,7 +463,7 @@ fn a_step_is_judged_on_the_cluster_as_it_is_when_its_turn_comes() {
     let both = || web(Kind::ReplicaSet, &["a", "b"], "");
     watching(&[both()], |watcher, step, _| {
         let begins =
-            |objects| watcher.begin(step, &cluster(&[objects]), now()).map(|it| it.is_some());
+            |objects| watcher.begin(step, None, &cluster(&[objects]), now()).map(|it| it.is_some());
         assert_eq!(begins(both()), Ok(true));
         assert_eq!(begins(with(both(), 1, "metadata: {uid: another}")), Ok(false));
         assert!(matches!(
@@ -483,7 +481,7 @@ fn a_step_ends_when_the_replacement_is_ready_and_fails_if_that_is_no_better() {
         with(web(Kind::DaemonSet, &["b", "c"], ""), 0, "spec: {updateStrategy: {type: OnDelete}}")
     };
     watching(&[slow(), agents()], |watcher, step, first| {
-        let baseline = watcher.begin(step, first, now()).unwrap().unwrap();
+        let baseline = watcher.begin(step, None, first, now()).unwrap().unwrap();
         let progress = |objects| watcher.progress(step, &baseline, &cluster(&[objects]));
         let pod = || "pod default/web-0".to_owned();
         assert_eq!(progress(agents()), Ok(Some(WaitingFor::Stop(pod()))));

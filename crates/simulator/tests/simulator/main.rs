@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod drain;
 mod evict;
 mod filters;
 mod objects;

@@ -74,3 +74,15 @@ fn a_refusal_keeps_its_reason_and_loses_every_address() {
         assert_eq!(workload["status"]["conditions"][0]["message"], expected);
     }
 }
+
+#[test]
+fn a_local_volume_keeps_its_kind_and_loses_its_path() {
+    let pod = yaml(
+        "spec: {volumes: [{name: a, emptyDir: {}}, {name: b, hostPath: {path: /secret, type: Socket}}]}",
+    );
+    let kept = Redactor::default().redact(Kind::Pod, &pod);
+    assert_eq!(
+        kept["spec"],
+        yaml("volumes: [{name: a, emptyDir: {}}, {name: b, hostPath: {type: Socket}}]")
+    );
+}

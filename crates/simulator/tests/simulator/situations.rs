@@ -64,7 +64,7 @@ fn a_pending_pod_gets_the_room_that_an_eviction_frees() {
     ]);
     assert_eq!(
         effects(&snapshot, "a", NodeEdit::taint("x:NoExecute").ok()),
-        ["Evicted old", "CannotReturn old", "NowFits new"]
+        ["Outage old", "Evicted old", "CannotReturn old", "NowFits new"]
     );
 }
 
@@ -113,7 +113,7 @@ fn a_replacement_has_the_sidecar_that_a_webhook_gave_its_pod() {
         replica("other", Some("b"), 2, ""),
         injected(Some("a")),
     ]);
-    assert_eq!(effects(&running, "a", None), ["Evicted web", "CannotReturn web"]);
+    assert_eq!(effects(&running, "a", None), ["Outage web", "CannotReturn web", "Evicted web"]);
     let pending = cluster(&[node("b", "", ""), replica("other", Some("b"), 2, ""), injected(None)]);
     assert_eq!(explain(&pending, "web").fixes, []);
 }

@@ -1,6 +1,7 @@
 //! The rules, one in each file. Each documents itself, and its examples are its first test.
 
 mod ack_wait;
+mod budget_blocks_drain;
 mod exists_with_value;
 mod grace_too_short;
 mod ignored_timeout;
@@ -9,6 +10,7 @@ mod invalid_resource;
 mod master_role;
 mod misplaced_field;
 mod misspelt_field;
+mod no_prestop_delay;
 mod node_name;
 mod node_name_volume;
 mod refused_pod;
@@ -61,6 +63,8 @@ pub static RULES: &[Rule] = &[
     grace_too_short::RULE,
     ignored_timeout::RULE,
     ack_wait::RULE,
+    no_prestop_delay::RULE,
+    budget_blocks_drain::RULE,
     rollout_blocked::RULE,
     spread_counts_tainted::RULE,
     invalid_resource::RULE,

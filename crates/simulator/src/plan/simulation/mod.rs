@@ -1,6 +1,7 @@
 //! Following each pod through a change: the Pending first, then the evicted, then those that stay
 //! for now. Each one that is placed takes room from those after it.
 
+mod harm;
 mod leaving;
 mod staying;
 
@@ -35,8 +36,12 @@ pub(super) fn run<'s>(
         old,
         new,
         edits_policies,
+        holds_evictions: !new.is_uninstalled()
+            && !new.policies().is_paused()
+            && !snapshot.is_operator_down(),
         plan,
         differences: HashMap::new(),
+        ready: HashMap::new(),
     };
 
     let (mut leaving, mut staying) = (Vec::new(), Vec::new());
@@ -81,16 +86,29 @@ struct Simulation<'a, 's> {
     old: &'a ApiServer<'s>,
     new: &'a ApiServer<'s>,
     edits_policies: bool,
+    /// Whether Berth's webhook would.
+    holds_evictions: bool,
     plan: &'a mut Plan,
     /// How the new policies change each template, if they do.
     differences: HashMap<TemplateKey, Option<String>>,
+    /// How many Ready pods each workload has, once it has lost any.
+    ready: HashMap<harm::WorkloadKey, usize>,
 }
 
 impl Simulation<'_, '_> {
-    fn record(&mut self, kind: EffectType, pod: &PodInfo, message: String, to: Option<usize>) {
+    fn record(
+        &mut self,
+        kind: EffectType,
+        pod: &PodInfo,
+        message: String,
+        to: Option<usize>,
+    ) -> &mut Effect {
         let to = to.map(|index| self.state.nodes()[index].node.name().to_owned());
         let subject = Subject::of(pod, self.snapshot);
-        self.plan.effects.push(Effect { kind, subject, message, to });
+        let effects = &mut self.plan.effects;
+        let index = effects.len();
+        effects.push(Effect { kind, subject, harmful: kind.is_harmful(), message, to });
+        &mut effects[index]
     }
 
     /// Gives a node the pods of the DaemonSets that newly want it, since they take room too.

@@ -7,10 +7,13 @@ mod workloads;
 
 use std::{fmt, sync::Arc};
 
-use berth_core::model::{
-    kind::{Kind, ObjectId},
-    listing::{Coverage, Sink},
-    release::Release,
+use berth_core::{
+    eviction::NoSurge,
+    model::{
+        kind::{Kind, ObjectId},
+        listing::{Coverage, Sink},
+        release::Release,
+    },
 };
 use serde::{
     Deserialize, Deserializer as _,
@@ -90,6 +93,7 @@ impl Workload {
             first_ordinal: 0,
             rollout: Rollout::Never,
             max_unavailable: 0,
+            max_surge: Err(NoSurge::NotADeployment),
             is_rolling_out: false,
             injected: None,
             failure: None,
@@ -237,6 +241,9 @@ impl Loader {
                 None => continue,
             };
             Arc::make_mut(pod).origin = origin;
+        }
+        for pod in pods.iter().filter(|pod| pod.is_active()) {
+            snapshot.spares.extend(pod.replaces().map(|uid| (uid.clone(), pod.clone())));
         }
         snapshot.pods = pods;
         snapshot.learn_injections();

@@ -29,7 +29,9 @@ use serde::Deserialize;
 use serde_json::{Error, Value};
 
 use super::{Input, namespace_or_default};
-use crate::snapshot::{Namespaced, PriorityClass, Resources, Scheduler, Snapshot, SnapshotNode};
+use crate::snapshot::{
+    Namespaced, PriorityClass, Resources, Scheduler, Snapshot, SnapshotNode, service::Service,
+};
 
 #[derive(Deserialize)]
 struct RawNode {
@@ -106,6 +108,18 @@ impl Snapshot {
                 let budget: PodDisruptionBudget = input.next()?;
                 put(&mut self.budgets, &budget.metadata.clone(), budget.into());
             }
+            Kind::Service => {
+                let core::Service { metadata, spec, .. } = input.next()?;
+                let services = self.services.entry(namespace(&metadata)).or_default();
+                match spec.as_ref().and_then(Service::new) {
+                    Some(service) => services.insert(name(&metadata), service),
+                    None => services.remove(&name(&metadata)),
+                };
+            }
+            Kind::ResourceQuota => {
+                let quota: core::ResourceQuota = input.next()?;
+                put(&mut self.quotas, &quota.metadata, (&quota).into());
+            }
             Kind::Event => {
                 let event: core::Event = input.next()?;
                 if event.reason.as_deref() == Some("FailedCreate") {
@@ -137,6 +151,8 @@ impl Snapshot {
             Kind::PriorityClass => self.priority_classes.clear(),
             Kind::MutatingWebhookConfiguration => self.webhooks.clear(),
             Kind::PodDisruptionBudget => self.budgets.clear(),
+            Kind::Service => self.services.clear(),
+            Kind::ResourceQuota => self.quotas.clear(),
             Kind::Event => self.refusals.clear(),
             Kind::PersistentVolumeClaim => storage.claims.clear(),
             Kind::PersistentVolume => storage.volumes.clear(),

@@ -104,6 +104,10 @@ impl Pods {
             nodes.required = None;
         }
         let mut pod = PodInfo { owner, protection, ..self.template(wire)? };
+        // Its ReplicaSet does not count it yet.
+        if pod.is_spare() {
+            pod.owner = None;
+        }
         pod.phase = match text(status.phase.as_ref()) {
             "Succeeded" | "Failed" => Phase::Finished,
             _ if is_deleted => Phase::Terminating,

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use berth_core::model::kind::{Kind, ObjectId};
+use berth_core::{
+    eviction::{NoSurge, max_surge},
+    model::kind::{Kind, ObjectId},
+};
 use k8s_openapi::{
     api::core::v1::PersistentVolumeClaim, apimachinery::pkg::util::intstr::IntOrString,
 };
@@ -157,6 +160,12 @@ impl RawWorkload<'_> {
                 _ => Rollout::Rolling,
             },
             max_unavailable,
+            max_surge: match kind {
+                Kind::Deployment => {
+                    max_surge(strategy.kind.as_deref(), rolling.max_surge.as_ref(), wanted)
+                }
+                _ => Err(NoSurge::NotADeployment),
+            },
             is_rolling_out: status.observed_generation < metadata.generation()
                 || status.updated_replicas.unwrap_or(0) < status.replicas.unwrap_or(0),
             injected: None,

@@ -1,21 +1,17 @@
 //! `berth evict`
 
-mod mover;
-
-use std::time::Duration;
-
 use berth_core::model::text::count;
 use berth_simulator::{
     audit::FindingType,
-    evict::{Action, EvictionStep, Settings, Steps, Watcher, steps},
+    evict::{Action, Command, EvictionStep, Settings, Steps, Watcher, steps},
 };
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use serde_json::json;
 
-use self::mover::{Mover, Report, Stop};
 use crate::{
-    ClusterArgs, Failure, Format, Outcome,
+    ClusterArgs, Failure, Outcome,
+    moves::{MoveArgs, Report, Runner, describe, remove_leftovers},
     output::{self, BAD, BOLD, GOOD, WARNING},
     page::{PLAIN, Page},
     source::{Scope, Source},
@@ -23,17 +19,17 @@ use crate::{
 
 /// Move the pods that berth audit finds, safely and in order
 ///
-/// Without --yes it only shows the steps. Pods are moved by a rolling restart or through the
-/// Eviction API. Berth waits or skips a pod if moving it would lose data, interrupt a request, violate
+/// Without --yes it only shows the steps. A Deployment's misplaced pod stops only once its
+/// replacement is Ready. Others are moved by a rolling restart or through the Eviction API. Berth waits or skips a pod if moving it would lose data, interrupt a request, violate
 /// a PodDisruptionBudget or remove a workload's last Ready pod, unless a flag allows that.
 #[derive(Args)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 #[command(after_help = "Examples:
   berth evict
   berth evict --profile functions --yes
-  berth evict --node worker-3 --type Misplaced,Pinned --yes")]
+  berth evict --node worker-3 --type Misplaced,Pinned --yes
+  berth evict --type Fallback --yes")]
 pub(crate) struct Evict {
-    /// Only findings of these types
+    /// Only findings of these types. Fallback, for pods outside their profile's preferred pool, must be named
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',', ignore_case = true)]
     types: Vec<Type>,
 
@@ -48,41 +44,8 @@ pub(crate) struct Evict {
     #[command(flatten)]
     scope: Scope,
 
-    /// The most steps in progress at once, and the most unready pods in each workload
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
-    max_unavailable: u16,
-
-    /// How long to wait for a step to become safe, and for it to finish after the pod's grace period
-    #[arg(long, value_name = "DURATION", default_value = "5m")]
-    timeout: berth_api::Duration,
-
-    /// Also move Jobs' pods, busy pods, and those annotated safe-to-evict=false or do-not-disrupt
-    #[arg(long)]
-    interrupt: bool,
-
-    /// Also move pods whose emptyDir or ephemeral volumes would be lost, or hostPath data left behind
-    #[arg(long)]
-    delete_emptydir_data: bool,
-
-    /// Also delete pods that have no owner, which nothing creates again
-    #[arg(long)]
-    force: bool,
-
-    /// Also move a workload's last Ready pod, which leaves it with none for a time
-    #[arg(long)]
-    allow_outage: bool,
-
-    /// Confirm that Longhorn's replicas are off the nodes, so that its pods may be evicted
-    #[arg(long)]
-    longhorn_replicas_moved: bool,
-
-    /// Make the changes, instead of only showing them
-    #[arg(long)]
-    yes: bool,
-
-    /// The output's format
-    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
-    output: Format,
+    #[command(flatten)]
+    moves: MoveArgs,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -95,6 +58,7 @@ enum Type {
     Misplaced,
     ProfileMissing,
     ProfileStale,
+    Fallback,
 }
 
 impl From<Type> for FindingType {
@@ -104,6 +68,7 @@ impl From<Type> for FindingType {
             Type::Misplaced => Self::Misplaced,
             Type::ProfileMissing => Self::ProfileMissing,
             Type::ProfileStale => Self::ProfileStale,
+            Type::Fallback => Self::Fallback,
         }
     }
 }
@@ -119,27 +84,27 @@ impl Evict {
         settings.check(&snapshot)?;
         let mut steps = steps(&snapshot, &settings, Timestamp::now());
         let mut outcome = Outcome::of_answer(!steps.steps.is_empty(), &steps.not_checked);
-        let is_held = !self.longhorn_replicas_moved
+        let is_held = !self.moves.longhorn_replicas_moved
             && steps.steps.iter().any(EvictionStep::needs_replicas_moved);
-        let is_text = matches!(self.output, Format::Text);
+        let is_text = self.moves.is_text();
         if is_text {
             self.preview(&steps, is_held).show()?;
         }
 
         let planned = steps.steps.iter().filter(|it| !matches!(it.action, Action::Skip)).count();
         let mut report = Report::default();
-        if self.yes && !is_held && planned > 0 && steps.not_checked.is_complete() {
-            let timeout = Duration::from_secs(self.timeout.ceil_secs().unsigned_abs());
+        if self.moves.yes && !is_held && steps.not_checked.is_complete() {
+            let session = self.moves.session(client);
+            let all: Vec<_> = steps.steps.iter().collect();
+            remove_leftovers(&session, &snapshot, namespace, &all, &[]).await?;
             let watcher = Watcher::new(&snapshot, &settings);
-            let mover = Mover::new(client, watcher, settings.max_unavailable, timeout, is_text);
-            report = mover.take(&steps.steps).await;
-            outcome = match report.stopped {
-                Some(Stop::Api(_) | Stop::Unread(_)) => Outcome::CouldNotRun,
+            report = Runner::new(&session, watcher, settings.max_unavailable).take(&all).await;
+            outcome = match &report.stopped {
                 _ if report.was_refused => Outcome::CouldNotRun,
-                Some(Stop::StepFailure(_) | Stop::TimedOut(_)) => Outcome::Findings,
+                Some(stop) => stop.outcome(),
                 None => Outcome::finding_if(report.done < steps.steps.len()),
             };
-            if is_text {
+            if is_text && planned > 0 {
                 conclusion(&report, planned, steps.steps.len() - report.done).show()?;
             }
         }
@@ -162,11 +127,7 @@ impl Evict {
             types: self.types.iter().map(|it| (*it).into()).collect(),
             profiles: self.profile.clone(),
             nodes: self.node.clone(),
-            max_unavailable: self.max_unavailable.into(),
-            interrupt: self.interrupt,
-            delete_local_data: self.delete_emptydir_data,
-            force: self.force,
-            allow_outage: self.allow_outage,
+            ..self.moves.settings(Command::Evict)
         }
     }
 
@@ -186,7 +147,7 @@ impl Evict {
         }
         if !moves.is_empty() {
             let steps = count(moves.len(), "step");
-            page.heading(format_args!("{steps}, {} at a time", self.max_unavailable));
+            page.heading(format_args!("{steps}, {} at a time", self.moves.max_unavailable));
         }
         let digits = moves.len().to_string().len();
         for (number, step) in (1..).zip(&moves) {
@@ -203,7 +164,7 @@ impl Evict {
         page.daemon_set_patches(&steps.daemon_sets);
         page.not_checked(&steps.not_checked);
         page.gap();
-        let flags = match (self.yes, is_held) {
+        let flags = match (self.moves.yes, is_held) {
             _ if moves.is_empty() => return page,
             _ if !is_complete => "No pod is moved on an incomplete answer.",
             (true, false) => return page,
@@ -215,15 +176,6 @@ impl Evict {
         };
         page.item(BOLD, "Nothing has been changed.", flags);
         page
-    }
-}
-
-fn describe(step: &EvictionStep) -> String {
-    let subject = &step.subject;
-    match &step.action {
-        Action::Restart { workload } => format!("restart {workload}"),
-        _ if subject.node.is_empty() => format!("evict pod {}/{}", subject.namespace, subject.name),
-        _ => format!("evict pod {}/{} from {}", subject.namespace, subject.name, subject.node),
     }
 }
 
