@@ -66,6 +66,7 @@ fn play(cluster: &Cluster) -> Result<()> {
     story::tainted_node(cluster, &mut say)?;
     if cluster.has_kubelets() {
         story::long_calls(cluster, &mut say)?;
+        story::safe_drain(cluster, &mut say)?;
         story::packing(cluster, &mut say)?;
     }
     story::control_plane(cluster, "node-1", &mut say)?;

@@ -17,3 +17,4 @@ pub mod stream;
 pub mod supervisor;
 pub mod test;
 pub mod tools;
+pub mod traffic;

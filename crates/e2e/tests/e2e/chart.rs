@@ -56,8 +56,8 @@ fn the_chart_is_deterministic_restricted_and_grants_little() {
         "create secrets -n berth-system",
         "get secrets/berth-webhook-tls -n default",
         "update leases/other -n berth-system",
-        "create pods -n default",
-        "delete pods -n default",
+        "create pods --subresource exec -n default",
+        "patch deployments -n default",
         "patch placementprofiles",
     ] {
         assert!(!may(forbidden), "it may {forbidden}");

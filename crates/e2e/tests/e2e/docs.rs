@@ -33,9 +33,14 @@ fn every_resource_in_the_manual_is_accepted_and_every_example_lints_clean() {
         }
     }
     assert!(accepted >= 4);
-    for example in
-        ["tainted-nodes", "long-calls", "control-plane", "pinned-pods", "scheduler-policy"]
-    {
+    for example in [
+        "tainted-nodes",
+        "long-calls",
+        "control-plane",
+        "pinned-pods",
+        "scheduler-policy",
+        "safe-drain",
+    ] {
         let linted = world.berth(&format!(
             "lint --deny-warnings -f {}/examples/{example}",
             build::root().display()
@@ -46,8 +51,14 @@ fn every_resource_in_the_manual_is_accepted_and_every_example_lints_clean() {
 
 #[test]
 fn the_commands_that_the_manual_shows_for_files_and_questions_run() {
-    const PAGES: [&str; 5] =
-        ["README.md", "commands/README.md", "convert.md", "explain.md", "snapshots.md"];
+    const PAGES: [&str; 6] = [
+        "README.md",
+        "commands/README.md",
+        "convert.md",
+        "commands/drain.md",
+        "explain.md",
+        "snapshots.md",
+    ];
     let world = World::new("manual-commands");
     world.join("worker-3", "pool: gpu", "{key: dedicated, value: gpu, effect: NoSchedule}");
     for namespace in ["openfaas-fn", "reports"] {

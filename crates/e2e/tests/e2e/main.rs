@@ -43,5 +43,6 @@ mod sidecars;
 mod status;
 mod supervised;
 mod supervisors;
+mod surges;
 mod validation;
 mod world;

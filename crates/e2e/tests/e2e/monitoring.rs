@@ -63,7 +63,11 @@ fn every_metric_that_the_chart_or_the_docs_name_is_exported() {
 
     // Some series exist only once there is something to count.
     let mut operator = world.operator("");
-    world.put_profile(&profile("default", "all", "load: {preset: OpenFaaS, autoscale: {}}"));
+    world.put_profile(&profile(
+        "default",
+        "all",
+        "load: {preset: OpenFaaS, autoscale: {}}, eviction: {strategy: Surge}",
+    ));
     world.run("create deployment idle --image none --replicas 0");
     world.put(&policy("default-scheduler", &json!({})));
     world.settle(&crate::nodes::pool("any", ""), "InSync");

@@ -3,6 +3,7 @@
 mod admission;
 mod constant;
 mod direct;
+mod drain;
 mod faults;
 mod files;
 mod idle;
@@ -43,6 +44,8 @@ enum Benchmark {
     Load,
     /// Starting and deleting pods that wait to be idle, against pods that do not
     Idle,
+    /// Draining a node of 20 Deployments, against starting one pod
+    Drain,
     /// Editing a SchedulerPolicy while pods are being scheduled
     Scheduler,
 }
@@ -89,6 +92,7 @@ pub fn run(settings: &Settings) -> Result<()> {
         Benchmark::Files => files::run(&binaries.berth),
         Benchmark::Load => load::run(binaries),
         Benchmark::Idle => idle::run(binaries),
+        Benchmark::Drain => drain::run(binaries),
         Benchmark::Scheduler => scheduler::run(&binaries.berth),
     })
 }

@@ -35,6 +35,8 @@ pub(super) fn from_a_snapshot(berth: &Path) -> Result<()> {
         ask(taint, &full),
         ask(one, &small),
         ask(taint, &small),
+        (ask("drain -l pool=batch", &full).0, "0"),
+        (ask("plan --drain -l pool=batch", &full).0, "0"),
     ];
     let rounds = take_turns(5, &commands)?;
 
@@ -56,6 +58,11 @@ pub(super) fn from_a_snapshot(berth: &Path) -> Result<()> {
     println!(
         "A plan to taint 500 nodes: {:.2} s more (target 5 or less)",
         median(&rounds, |it| it[3].seconds - it[1].seconds)
+    );
+    println!(
+        "To drain them: {:.2} s more for the preview, and {:.2} s for the plan (target 5 or less)",
+        median(&rounds, |it| it[6].seconds - it[1].seconds),
+        median(&rounds, |it| it[7].seconds - it[1].seconds)
     );
     println!(
         "Ten times the cluster costs explain {:.1} times as much, and plan {:.1} (target 13 or less)",

@@ -5,11 +5,13 @@
 mod long_calls;
 mod nodes;
 mod packing;
+mod safe_drain;
 mod tainted_node;
 
 pub use long_calls::long_calls;
 pub use nodes::{control_plane, pinned_pods};
 pub use packing::packing;
+pub use safe_drain::safe_drain;
 use serde_json::Value;
 pub use tainted_node::{TAINT, tainted_node};
 

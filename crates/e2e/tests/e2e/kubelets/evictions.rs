@@ -112,7 +112,7 @@ fn no_data_and_no_last_replica_is_lost_and_a_budget_holds_up_only_its_own_pods()
         deployment("local", 1, "volumes: [{name: data, hostPath: {path: /tmp}}]"),
         recreated,
         // Its budget also counts a pod that is never Ready, so it is waited for in vain.
-        deployment("blocked", 2, ""),
+        overlay(deployment("blocked", 2, ""), &yaml("spec: {strategy: {type: Recreate}}")),
     ];
     world.fill("node-1", &workloads, 6);
     world.put(&pod_that_never_starts("blocked"));
@@ -125,9 +125,9 @@ fn no_data_and_no_last_replica_is_lost_and_a_budget_holds_up_only_its_own_pods()
     let fewest = world.fewest_ready("deployment", "lone", || {
         let mut waiting = world.start_evict("--timeout 1h");
         waiting.wait_for_log("PodDisruptionBudget blocked allows too few disruptions", 1).unwrap();
-        eventually("the restart", || {
+        eventually("the move", || {
             let log = prose(&waiting.log());
-            ensure!(log.contains("done restart deployment shop/lone"), "{log}");
+            ensure!(log.contains("done move pod shop/lone-"), "{log}");
             Ok(())
         })
         .unwrap();

@@ -30,7 +30,7 @@ fn each_guide_and_the_switch_in_the_runbook_work_as_written() {
         .into_iter()
         .filter(|(path, _)| path.parent().unwrap().ends_with("guides"))
         .collect();
-    assert_eq!(guides.len(), 5);
+    assert_eq!(guides.len(), 6);
     for (path, page) in guides {
         run(&blocks(&page, "sh").collect::<String>())
             .unwrap_or_else(|error| panic!("{}: {error}", path.display()));

@@ -1,6 +1,7 @@
 //! Berth installed by Helm from its own image, on nodes that run containers.
 
 mod chart;
+mod drains;
 mod evictions;
 mod faults;
 mod guides;

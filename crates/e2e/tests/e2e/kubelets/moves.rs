@@ -112,8 +112,8 @@ fn a_drain_a_taint_and_a_lost_label_go_as_planned() {
     // A taint asks no budget.
     world.run("delete deployment -n shop pinned --cascade=foreground");
     let plan = world.report("plan --taint repair:NoExecute --node node-1 -n shop");
-    let expected =
-        ["Evicted", "BudgetViolated", "WouldMove"].map(|it| format!("{it} deployment/guarded"));
+    let expected = ["Outage", "Evicted", "BudgetViolated", "WouldMove"]
+        .map(|it| format!("{it} deployment/guarded"));
     assert_eq!(outline(&plan["effects"]), expected);
     world.run("taint node node-1 repair:NoExecute");
     world.until("pods -n shop -l app=guarded", |all| {
@@ -147,7 +147,8 @@ fn evict_restarts_evicts_and_skips_and_budgets_hold() {
         pod("shop", "orphan", &format!("spec: {{{QUICK}}}")),
     ];
     world.fill("node-1", &workloads, 6);
-    world.budget("guarded", 2, 0);
+    world.run("create pdb guarded -n shop --selector app=guarded --max-unavailable 0");
+    world.until("pdb -n shop guarded", |it| it["status"]["currentHealthy"] == 2);
     world.run("taint node node-1 reserved:NoSchedule");
     world.put_profile(&profile(
         "shop",
@@ -188,8 +189,10 @@ fn evict_restarts_evicts_and_skips_and_budgets_hold() {
     let stamped = world.await_ready(6).iter().filter(|pod| stamp(pod).starts_with("slow@")).count();
     assert_eq!(stamped, 2);
 
-    // With no budget at all, --max-unavailable is what keeps one of the two pods Ready.
+    // With no budget and no surge, --max-unavailable is what keeps one of the two pods Ready.
     world.run("delete pdb -n shop guarded");
+    let no_surge = json!({"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0}}}});
+    world.patch("deployment -n shop guarded", &no_surge).unwrap();
     let fewest = world.fewest_ready("deployment", "guarded", || {
         assert_contains(
             &world.berth("evict -n shop --node node-1 --max-unavailable 1 --yes").stdout,

@@ -13,9 +13,9 @@ use xtask::{
 
 use crate::{
     fixes::workload,
-    kubelets::Installed,
+    kubelets::{Installed, moves::deployment},
     nodes::{cluster, pool},
-    world::{World, items, pod, profile},
+    world::{World, items, name, overlay, pod, profile, yaml},
 };
 
 /// Each `verb resource` that the chart's own roles give an account.
@@ -57,6 +57,42 @@ fn requested(world: &World, account: &str) -> [BTreeSet<String>; 2] {
     [used, refused]
 }
 
+/// Evictions that lead the operator to each other kind that it reads, and to delete a replacement.
+fn hold_other_evictions(world: &World) {
+    world.add_namespace("shop").unwrap();
+    world.put_profile(&profile("shop", "surge", "eviction: {strategy: Surge}"));
+    let storage = "accessModes: [ReadWriteMany], storageClassName: ''";
+    world.put(&yaml(&format!(
+        "{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: data}}, spec: {{{storage}, capacity: {{storage: 1}}, hostPath: {{path: /tmp}}}}}}"
+    )));
+    world.put(&yaml(&format!(
+        "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data, namespace: shop}}, spec: {{{storage}, volumeName: data, resources: {{requests: {{storage: 1}}}}}}}}"
+    )));
+    let quick = "spec: {terminationGracePeriodSeconds: 1}";
+    let mut controller = workload("ReplicationController", "shop", "old", quick);
+    (controller["apiVersion"], controller["spec"]["selector"]) =
+        ("v1".into(), json!({"app": "old"}));
+    world.put(&controller);
+    world.put(&workload("StatefulSet", "shop", "db", quick));
+    let slow =
+        deployment("web", 1, "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]");
+    world
+        .put(&overlay(slow, &yaml("spec: {minReadySeconds: 3600, progressDeadlineSeconds: 7200}")));
+
+    let pods = world.await_ready(3);
+    world.await_counts("surge", 3, 0);
+    for (pod, reason) in
+        pods.iter().zip(["EvictionAllowed", "EvictionAllowed", "ReplacementStarted"])
+    {
+        // The replica that answers may be a moment behind the leader.
+        world.await_surge_webhook(pod);
+        world.ask_to_evict(pod, &Value::Null);
+        world.await_event(name(pod), reason);
+    }
+    world.run("delete placementprofile surge");
+    world.until("pods -n shop -l app=web", |list| items(&list["items"]).len() == 1);
+}
+
 #[test]
 #[cfg_attr(not(feature = "local-kubelets"), ignore = "needs local kubelets")]
 fn every_feature_works_under_the_charts_roles_and_every_permission_is_used() {
@@ -89,6 +125,9 @@ fn every_feature_works_under_the_charts_roles_and_every_permission_is_used() {
     world.await_counts("slow", 1, 0);
     world.put_profile(&slow("1m"));
     world.await_counts("slow", 0, 1);
+
+    story::safe_drain(&world, |_, _| ()).unwrap();
+    hold_other_evictions(&world);
 
     world.run("label node node-3 pool=evicting");
     world.put(&pod("default", "resident", "spec: {nodeName: node-3}"));
