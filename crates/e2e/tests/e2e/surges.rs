@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 use xtask::{
-    cluster::text,
+    cluster::{Signal, text},
     command::{Run, eventually},
     install::Operator,
 };
@@ -51,16 +51,26 @@ impl World {
     }
 }
 
-/// One workload, in a namespace of its own on the shared cluster.
-struct App {
-    world: &'static World,
+/// One workload, in a namespace of its own.
+struct App<'a> {
+    world: &'a World,
     namespace: &'static str,
 }
 
-impl App {
+impl<'a> App<'a> {
     /// Gives it with its pods, which are all Ready and counted by its profile.
     fn new(namespace: &'static str, kind: &str, replicas: u32, spec: &str) -> (Self, Vec<Value>) {
-        let app = Self { world: World::shared(namespace), namespace };
+        Self::on(World::shared(namespace), namespace, kind, replicas, spec)
+    }
+
+    fn on(
+        world: &'a World,
+        namespace: &'static str,
+        kind: &str,
+        replicas: u32,
+        spec: &str,
+    ) -> (Self, Vec<Value>) {
+        let app = Self { world, namespace };
         app.world.put_profile(&profile(namespace, namespace, spec));
         app.world.put(&scaled(workload(kind, namespace, "web", ""), replicas));
         for count in 1..=replicas as usize {
@@ -287,4 +297,26 @@ fn only_a_caller_that_knows_the_webhook_configuration_can_ask_for_an_eviction() 
         |key: &str| operator.post(&format!("/evict/{key}"), &review.to_string()).unwrap().0;
     let configuration = world.get("validatingwebhookconfiguration berth").unwrap();
     assert_eq!([status("none"), status(text(&configuration["metadata"]["uid"]))], [404, 200]);
+}
+
+#[test]
+fn a_spare_pod_outlasts_an_eviction_while_berth_is_down_and_the_next_leader_settles_it() {
+    let world = World::new("surge-leftover");
+    world.add_node("only").unwrap();
+    let mut first = world.operator("");
+    let (app, pods) = App::on(&world, "default", "Deployment", 1, SURGE);
+    app.await_hold(&pods[0], "to be Ready");
+    let spare = app.spare();
+    first.process.signal(Signal::TERM).unwrap();
+    first.process.wait().unwrap();
+    world.run("delete placementprofile default");
+
+    app.make_ready(&spare);
+    app.await_eviction(&pods[0]);
+    app.run(&format!("delete pod {} --force --grace-period 0", name(&pods[0])));
+    let is_serving = |pods: &[Value]| pods.iter().any(|it| name(it) == name(&spare));
+    app.until(|pods| pods.len() == 2 && is_serving(pods));
+
+    let _second = world.operator("");
+    app.until(|pods| pods.len() == 1 && is_serving(pods) && !is_spare(&pods[0]));
 }
