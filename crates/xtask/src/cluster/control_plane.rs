@@ -220,7 +220,9 @@ impl Cluster {
             // The kernel gives each connection to either of the two.
             (0..16).try_for_each(|_| self.kubectl("get --raw /readyz").map(drop))
         })?;
-        self.shell("kill -KILL $0", &[old.trim()])
+        // Until its threads have ended, it is still given connections, and resets them.
+        let kill = "kill -KILL $0; while [ $(ls /proc/$0/task | wc -l) -gt 1 ]; do sleep 0.1; done";
+        self.shell(kill, &[old.trim()])
     }
 
     /// The requests of the accounts in Berth's namespace, on a local cluster with kubelets.
