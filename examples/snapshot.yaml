@@ -1,8 +1,9 @@
 # A small cluster with one of each kind of trouble.
 apiVersion: v1
 kind: List
-snapshotVersion: 1
-kinds: [PlacementProfile, PlacementPool, ClusterPlacement, Node, Pod, Namespace, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob, ReplicationController, LimitRange, RuntimeClass, PriorityClass, MutatingWebhookConfiguration, PodDisruptionBudget, Service, ResourceQuota, Event, PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, CSIDriver, CSIStorageCapacity, VolumeAttachment]
+snapshotVersion: 2
+kubernetesVersion: "1.34"
+kinds: [PlacementProfile, PlacementPool, ClusterPlacement, Node, Pod, Namespace, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob, ReplicationController, LimitRange, RuntimeClass, PriorityClass, MutatingWebhookConfiguration, PodDisruptionBudget, Service, ResourceQuota, Event, PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, CSIDriver, CSIStorageCapacity, VolumeAttachment, DeviceClass, DeviceTaintRule, ResourceSlice, ResourceClaim, ResourceClaimTemplate, NodePool]
 items:
 - {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
 - {apiVersion: v1, kind: Namespace, metadata: {name: openfaas-fn}}

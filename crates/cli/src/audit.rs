@@ -84,6 +84,17 @@ impl Audit {
                 "No pod is misplaced, pinned to a tainted node, or missing part of a profile.";
             page.text(0, GOOD.bold(), all_clear);
         }
+        if audit.pending_pods > 0 {
+            let scope =
+                self.scope.namespace.as_ref().map_or("-A".to_owned(), |it| format!("-n {it}"));
+            let pending = count(audit.pending_pods, "Pending pod");
+            page.gap();
+            page.text(
+                0,
+                WARNING.bold(),
+                format_args!("{pending} with no node. To see why, run berth explain pods {scope}"),
+            );
+        }
         page.not_checked(&audit.not_checked);
         page
     }

@@ -22,6 +22,9 @@ const WIDTH: usize = 80;
 const INCOMPLETE: &str = "This answer is incomplete, since Berth could not read all that it depends \
     on. Ask for read access to the rest, or for a snapshot from someone who has that.";
 
+const UNDECIDED: &str = "This answer is incomplete, since Berth could not evaluate all that it depends \
+    on. The last section says what.";
+
 pub(crate) const PLAIN: Style = Style::new();
 
 /// Text that is being built up. Whatever it is given is made safe for a terminal.
@@ -33,10 +36,16 @@ impl Page {
     pub(crate) fn for_answer(not_checked: &NotChecked) -> Self {
         let mut page = Self::default();
         if !not_checked.is_complete() {
-            page.text(0, BAD.bold(), INCOMPLETE);
+            let is_unread = not_checked.failures().next().is_some();
+            page.text(0, BAD.bold(), if is_unread { INCOMPLETE } else { UNDECIDED });
             page.gap();
         }
         page
+    }
+
+    /// Adds all of another page.
+    pub(crate) fn append(&mut self, other: &Self) {
+        self.0.push_str(&other.0);
     }
 
     /// A line that has its own styles, and is safe already.

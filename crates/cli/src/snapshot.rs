@@ -9,9 +9,10 @@ use berth_client::list::Query;
 use berth_core::model::{
     kind::Kind,
     listing::{Coverage, Sink},
+    release::Release,
 };
 use berth_manifests::{
-    snapshot::{GAPS_KEY, KINDS_KEY, ONE_NAMESPACE, VERSION, VERSION_KEY},
+    snapshot::{GAPS_KEY, KINDS_KEY, ONE_NAMESPACE, RELEASE_KEY, VERSION, VERSION_KEY},
     to_yaml,
 };
 use berth_simulator::{
@@ -33,8 +34,8 @@ const IN_MEMORY: usize = 32 << 20;
 /// Print what explain, plan and audit need from a cluster
 ///
 /// It holds no Secrets, ConfigMaps, images or commands, and only the annotations and environment
-/// values that Berth reads. Names and labels stay, and so does the reason why a workload's pods
-/// were refused.
+/// values that Berth reads. Names and labels stay, and so does what the scheduler, the autoscalers
+/// and the volume controllers say of a pod that is stuck.
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  berth snapshot > cluster.json\n  berth audit --snapshot cluster.json"
@@ -60,7 +61,7 @@ enum Format {
 
 impl Snapshot {
     pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
-        let (client, _) = self.cluster.checked_client().await?;
+        let (client, release) = self.cluster.checked_client().await?;
         let namespace = self.scope.namespace.as_deref();
         let mut queries = source::queries(&[Kind::ALL], namespace);
         // A snapshot may be asked about a finished pod. Pods come last, since they take longest.
@@ -80,8 +81,7 @@ impl Snapshot {
         let mut outcome = Outcome::Clean;
         for (kind, coverage) in &mut writer.coverage {
             match (&coverage, namespace) {
-                // Only the answers about a surge depend on them.
-                (Coverage::Failed { error, .. }, _) if Kind::SURGE.contains(kind) => {
+                (Coverage::Failed { error, .. }, _) if kind.is_optional() => {
                     output::not_checked(error);
                 }
                 (Coverage::Failed { error, .. }, _) => {
@@ -94,7 +94,7 @@ impl Snapshot {
                 _ => {}
             }
         }
-        let tail = writer.tail();
+        let tail = writer.tail(release);
         let items = writer.into_items().map_err(|error| {
             format!("cannot keep the snapshot in a temporary file: {error}; set TMPDIR to a directory with free space")
         })?;
@@ -136,7 +136,7 @@ impl SnapshotWriter {
     }
 
     /// The members that follow the items.
-    fn tail(&self) -> Value {
+    fn tail(&self, release: Option<Release>) -> Value {
         let (mut kinds, mut gaps) = (Vec::new(), BTreeMap::new());
         for (kind, coverage) in &self.coverage {
             match coverage {
@@ -147,7 +147,7 @@ impl SnapshotWriter {
             }
         }
         let not_checked: BTreeSet<_> = gaps.values().collect();
-        json!({KINDS_KEY: kinds, GAPS_KEY: gaps, "notChecked": not_checked})
+        json!({RELEASE_KEY: release.map(|it| it.to_string()), KINDS_KEY: kinds, GAPS_KEY: gaps, "notChecked": not_checked})
     }
 
     /// The items without the comma before the first, or `None` if there are none.
@@ -165,8 +165,10 @@ impl Sink for SnapshotWriter {
     fn object(&mut self, kind: Kind, json: &str) -> Result<(), LoadError> {
         let object =
             serde_json::from_str(json).map_err(|error| LoadError::new(Some(kind), &error))?;
-        let item = self.redactor.redact(kind, &object);
-        self.attempt(|writer| writer.item(&item));
+        if Redactor::keeps(kind, &object) {
+            let item = self.redactor.redact(kind, &object);
+            self.attempt(|writer| writer.item(&item));
+        }
         Ok(())
     }
 

@@ -100,12 +100,18 @@ impl Source {
         self.read(all).await
     }
 
-    /// Reads what evictions depend on besides, with storage only if some pod has any.
+    /// Reads what evictions depend on besides, with storage and devices only if some pod has any.
     pub(crate) async fn read_for_moves(&mut self, namespace: Option<&str>) -> Result<(), Failure> {
         self.read_all(namespace).await?;
         let mut more = queries(&[&[Kind::PodDisruptionBudget], Kind::SURGE], namespace);
-        if self.client.is_some() && self.loader.snapshot().uses_storage(namespace) {
-            more.extend(queries(&[Kind::STORAGE], None));
+        if self.client.is_some() {
+            more.extend(
+                self.loader
+                    .snapshot()
+                    .needs_in(namespace)
+                    .kinds()
+                    .map(|kind| Query::new(kind, None)),
+            );
         }
         self.read(more).await
     }

@@ -16,6 +16,21 @@ use crate::{ApiError, Attempt};
 /// The field selector for pods that have not finished.
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
+/// The reasons of most of a cluster's events, which explain nothing.
+const ROUTINE_EVENTS: [&str; 11] = [
+    "Scheduled",
+    "Pulling",
+    "Pulled",
+    "Created",
+    "Started",
+    "Killing",
+    "SuccessfulCreate",
+    "SuccessfulDelete",
+    "ScalingReplicaSet",
+    "Completed",
+    "SawCompletedJob",
+];
+
 const PAGE: u32 = 1000;
 
 /// Longer than the API server allows itself for one page.
@@ -40,7 +55,7 @@ impl Query {
     pub fn new(kind: Kind, namespace: Option<&str>) -> Self {
         let fields = match kind {
             Kind::Pod => Some(UNFINISHED.to_owned()),
-            Kind::Event => Some("reason=FailedCreate".to_owned()),
+            Kind::Event => Some(ROUTINE_EVENTS.map(|it| format!("reason!={it}")).join(",")),
             _ => None,
         };
         let namespace = if kind.is_namespaced() { namespace.map(str::to_owned) } else { None };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use berth_api::names::{OPENFAAS_PROFILE_ANNOTATION, PROFILE_ANNOTATION};
 use berth_core::{
     admission::merge::{HEALTHCHECK_INTERVAL, WRITE_TIMEOUT},
     model::{field_path::FieldPath, text::nearest},
@@ -36,6 +37,13 @@ pub(crate) const PROFILE_FIELDS: [&str; 9] = [
 /// The fields of a function that Berth reads.
 pub(crate) const FUNCTION_FIELDS: [&str; 6] =
     ["annotations", "constraints", "environment", "environment_file", "labels", "namespace"];
+
+/// The annotations that name a pod's profiles.
+pub(crate) const PROFILE_KEYS: [&str; 2] = [PROFILE_ANNOTATION, OPENFAAS_PROFILE_ANNOTATION];
+
+/// Follows one of those, where it is written as a label.
+pub(crate) const PROFILE_LABEL_ADVICE: &str =
+    "is a label, but names a profile only as an annotation";
 
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -78,6 +86,15 @@ pub(crate) struct Function {
     pub(crate) misshapen: Vec<FieldPath>,
     /// Whether more variables, which win, come from files.
     pub(crate) has_environment_file: bool,
+}
+
+impl Function {
+    /// The labels that name a profile, which only an annotation does.
+    pub(crate) fn profile_labels(&self) -> impl Iterator<Item = (&'static str, &Setting)> {
+        let unannotated =
+            PROFILE_KEYS.into_iter().filter(|key| !self.annotations.contains_key(*key));
+        unannotated.filter_map(|key| Some((key, self.labels.get(key)?)))
+    }
 }
 
 pub(crate) fn is_stack(object: &Object) -> bool {

@@ -7,6 +7,7 @@ use berth_core::{
         outcome::NoSidecar,
     },
     model::{
+        custom_workload::KNATIVE_GROUP,
         field_path::FieldPath,
         namespace::Namespace,
         placement_mode::PlacementMode,
@@ -17,7 +18,7 @@ use serde_json::Value;
 
 use crate::{
     Diagnostic, Document, Object,
-    document::workload::{seems_to_make_pods, template_path},
+    document::workload::{custom_template_paths, seems_to_make_pods, template_path},
     resources::Cluster,
 };
 
@@ -106,21 +107,45 @@ impl Cluster {
         sidecar_image: Option<&str>,
         report: &mut Rendered,
     ) -> Result<Option<Value>, Diagnostic> {
-        let Some(at) = template_path(object) else {
-            if seems_to_make_pods(object) {
-                let message =
-                    "only built-in workloads are rendered; the webhook would see this one's pods";
-                report.not_checked.push(object.say(&FieldPath::default(), message));
+        let templates: Vec<_> =
+            template_path(object).into_iter().chain(custom_template_paths(object)).collect();
+        if templates.is_empty() && seems_to_make_pods(object) {
+            let message =
+                "it has no pod template that Berth can render; the webhook would see its pods";
+            report.not_checked.push(object.say(&FieldPath::default(), message));
+        }
+        let mut changed: Option<Value> = None;
+        for at in &templates {
+            if let Some((before, after)) =
+                self.admit(object, at, default_namespace, sidecar_image, report)?
+            {
+                let patched =
+                    patched(changed.as_ref().unwrap_or(object.value), at, &before, &after);
+                changed =
+                    Some(patched.map_err(|error| {
+                        object.say(at, format_args!("cannot be changed: {error}"))
+                    })?);
             }
-            return Ok(None);
-        };
+        }
+        Ok(changed)
+    }
+
+    /// One template before and after its profiles are applied, if they change it.
+    fn admit(
+        &self,
+        object: &Object,
+        at: &FieldPath,
+        default_namespace: &str,
+        sidecar_image: Option<&str>,
+        report: &mut Rendered,
+    ) -> Result<Option<(Pod, Pod)>, Diagnostic> {
         let name = object.namespace().unwrap_or(default_namespace);
         let namespace = Namespace { name, labels: self.namespaces.get(name) };
 
         // The spec of a template that no profile applies to is none of Berth's business.
         let mut pod =
             Pod { metadata: object.decode::<Option<Metadata>>(&at.key("metadata"))?, spec: None };
-        let is_daemon_set = object.kind == "DaemonSet";
+        let is_daemon_set = object.is("apps", "DaemonSet");
         let selecting =
             if is_daemon_set { PlacementMode::DaemonSetTemplate } else { PlacementMode::Scheduled };
         let has_pools = !self.catalog.policies().pools.is_empty();
@@ -138,32 +163,47 @@ impl Cluster {
             limits: self.limits_in(name, default_namespace),
         });
         // A Job's pods are known by a label that its template does not have yet.
-        let is_job = ["Job", "CronJob"].contains(&object.kind);
+        let is_job = object.kind.ends_with("Job") || object.kind == "JobSet";
         let sidecar =
             if is_job { Err(NoSidecar::Job) } else { support.as_ref().ok_or(NoSidecar::NoImage) };
         let context = Context { placement_mode, default_priority_classes, sidecar };
         let admission = admit(&self.catalog, &pod, namespace, context);
 
-        report.warnings.extend(admission.remarks().map(|warning| object.say(&at, warning)));
+        report.warnings.extend(admission.remarks().map(|warning| object.say(at, warning)));
         report.not_checked.extend(admission.undecided.iter().map(|profile| {
             let message = format!(
                 "profile {} is not applied, since it depends on the labels of namespace {name}; \
                  add that Namespace to the files",
                 profile.name()
             );
-            object.say(&at, message)
+            object.say(at, message)
         }));
         match admission.outcome {
             Ok(admitted) if admitted == pod => Ok(None),
-            Ok(admitted) => patched(object.value, &at, &pod, &admitted)
-                .map(Some)
-                .map_err(|error| object.say(&at, format_args!("cannot be changed: {error}"))),
+            Ok(admitted)
+                if object.group() == KNATIVE_GROUP && changes_termination(&pod, &admitted) =>
+            {
+                let message = "is left as it is, since Knative refuses a grace period, a hook or a sidecar in its template; the webhook would see its pods";
+                report.not_checked.push(object.say(at, message));
+                Ok(None)
+            }
+            Ok(admitted) => Ok(Some((pod, admitted))),
             Err(refusal) => {
-                report.refusals.push(object.say(&at, refusal));
+                report.refusals.push(object.say(at, refusal));
                 Ok(None)
             }
         }
     }
+}
+
+fn changes_termination(before: &Pod, after: &Pod) -> bool {
+    let termination = |pod: &Pod| {
+        let spec = pod.spec.as_ref()?;
+        let hooks: Vec<_> =
+            spec.containers.iter().flatten().map(|it| it.lifecycle.clone()).collect();
+        Some((spec.termination_grace_period_seconds, hooks))
+    };
+    termination(before) != termination(after)
 }
 
 fn patched(

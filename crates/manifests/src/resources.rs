@@ -52,7 +52,8 @@ impl Cluster {
         for object in documents.iter().flat_map(Document::objects) {
             let name = object.name().to_owned();
             if berth_kind(&object).is_some() {
-                let mut mistakes = match add(&mut policies, &object, Release::KNOWN) {
+                // Which scheduler a policy is for is not known here, so it may have newer fields.
+                let mut mistakes = match add(&mut policies, &object, Release::MODELLED) {
                     Ok(true) => Vec::new(),
                     Ok(false) => vec![object.say(
                         &FieldPath::of(&["metadata", "name"]),

@@ -18,7 +18,10 @@ use serde_json::{Map, Value};
 use crate::Diagnostic;
 
 /// The version of the layout that `berth snapshot` writes.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
+
+/// The member that holds the cluster's version, from version 2 of the layout.
+pub const RELEASE_KEY: &str = "kubernetesVersion";
 
 /// The member that holds [`VERSION`], and marks a list as Berth's.
 pub const VERSION_KEY: &str = "snapshotVersion";
@@ -62,7 +65,7 @@ enum Error {
     ItemsWithoutKind,
     #[error("it has items, so its kind must be List")]
     NotAList,
-    #[error("{VERSION_KEY} is {0}, but this Berth reads only {VERSION}; upgrade Berth")]
+    #[error("{VERSION_KEY} is {0}, but this Berth reads only 1 to {VERSION}; upgrade Berth")]
     OtherVersion(Value),
     #[error("{VERSION_KEY} must be a number, without quotes")]
     VersionNotANumber,
@@ -177,7 +180,9 @@ fn first_value<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<(T, usize), Loa
 fn check_version(list: &Map<String, Value>) -> Result<(), Error> {
     match list.get(VERSION_KEY) {
         Some(version) if !version.is_number() => Err(Error::VersionNotANumber),
-        Some(version) if *version != VERSION => Err(Error::OtherVersion(version.clone())),
+        Some(version) if !matches!(version.as_u64(), Some(1..=VERSION)) => {
+            Err(Error::OtherVersion(version.clone()))
+        }
         _ => Ok(()),
     }
 }
@@ -190,17 +195,19 @@ fn item_type(list: &Map<String, Value>) -> Option<(&str, &str)> {
 
 /// Records what a list says about the kinds that it covers.
 fn cover(list: &Map<String, Value>, loader: &mut Loader) -> Result<(), Error> {
-    if list.contains_key(VERSION_KEY) {
+    if let Some(version) = list.get(VERSION_KEY).and_then(Value::as_u64) {
         // That member comes last, and YAML that is cut short is often valid still.
         list.get(KINDS_KEY).ok_or(Error::Truncated)?;
-        loader.mark_redacted();
+        loader
+            .mark_redacted(version, list.get(RELEASE_KEY).and_then(|it| it.as_str()?.parse().ok()));
     }
     let named = |name: &str| Kind::ALL.iter().copied().find(|it| it.name() == name);
     let whole = list.get(KINDS_KEY).and_then(Value::as_array).into_iter().flatten();
     let whole = whole.filter_map(|name| named(name.as_str()?));
     let of_items = item_type(list).and_then(|(api_version, kind)| Kind::of(api_version, kind));
-    for kind in whole.chain(of_items) {
-        loader.cover(kind, Coverage::Whole);
+    whole.for_each(|kind| loader.cover(kind, Coverage::Whole));
+    if let Some(kind) = of_items {
+        loader.end_list(kind);
     }
     let gaps = list.get(GAPS_KEY).and_then(|it| BTreeMap::<String, String>::deserialize(it).ok());
     for (name, why) in gaps.into_iter().flatten() {

@@ -95,7 +95,72 @@
 - case: nodes' own taints bar a selector, but not those that pass
   nodes: [[{disk: ssd}, [db]], [{disk: hdd}, [node.kubernetes.io/unreachable]]]
   files: [{nodeSelector: {disk: ssd}}, {nodeSelector: {disk: hdd}}, {nodeSelector: {disk: none}}]
-  finds: [[error selector-without-toleration, "add the toleration {key: db, effect: NoSchedule}"]]
+  finds: [[error selector-without-toleration, "add the toleration {key: db, effect: NoSchedule}"], [error fits-no-node, no node has disk=none]]
+
+- case: a pod that is larger than every node, or tolerates none
+  files:
+    - {apiVersion: v1, kind: Node, metadata: {name: a}, status: {allocatable: {cpu: "4", memory: 8Gi, pods: "9"}}}
+    - {containers: [{name: a, resources: {requests: {cpu: "5"}}}]}
+    - {containers: [{name: a, resources: {limits: {example.com/gpu: "1"}}}]}
+    - {containers: [{name: a, resources: {requests: {cpu: "1"}}}]}
+  finds: [[warning fits-no-node, "requests 5 cpu, and the largest node that it may use has 4"], [warning fits-no-node, example.com/gpu]]
+
+- case: every node is tainted
+  nodes: [[{}, [db]]]
+  files: [{}]
+  finds: [[error fits-no-node, "every node has a taint that it does not tolerate, such as db:NoSchedule"]]
+
+- case: a pool with no nodes may be grown
+  nodes: [[{karpenter.sh/nodepool: default}, []]]
+  files:
+    - {apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: batch}, spec: {template: {metadata: {labels: {work: batch}}}}}
+    - {nodeSelector: {work: batch}}
+    - {nodeSelector: {work: other}}
+  finds: [[warning fits-no-node, no node has work=other]]
+
+- case: a profile that is named in the wrong place
+  files:
+    - {raw: {functions: {score: {labels: {com.openfaas.profile: pin}}, fine: {annotations: {com.openfaas.profile: pin}}}}}
+    - {apiVersion: openfaas.com/v1, kind: Function, metadata: {name: f}, spec: {labels: {com.openfaas.profile: pin}}}
+    - {apiVersion: apps/v1, kind: Deployment, metadata: {name: a, annotations: {berth.dev/profile: gpu}}, spec: {template: {spec: {containers: [{name: a}]}}}}
+  finds: [[error profile-as-label, move it to annotations], [error profile-as-label, is a label], [warning profile-as-label, spec.template.metadata.annotations]]
+
+- case: a rollout that waits for its own volume
+  files:
+    - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: pod}, spec: {accessModes: [ReadWriteOncePod]}}
+    - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: node}, spec: {accessModes: [ReadWriteOnce]}}
+    - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: many}, spec: {accessModes: [ReadWriteMany]}}
+    - {volumes: [{name: a, persistentVolumeClaim: {claimName: pod}}]}
+    - {volumes: [{name: a, persistentVolumeClaim: {claimName: node}}]}
+    - {volumes: [{name: a, persistentVolumeClaim: {claimName: node}}], nodeSelector: {kubernetes.io/hostname: a}}
+    - {volumes: [{name: a, persistentVolumeClaim: {claimName: many}}]}
+  finds: [[error rollout-blocked, is ReadWriteOncePod], [warning rollout-blocked, it may get another node]]
+
+- case: a rollout that fills its nodes
+  files:
+    - {apiVersion: v1, kind: Node, metadata: {name: a}, status: {allocatable: {cpu: "4", pods: "9"}}}
+    - {containers: [{name: a, resources: {requests: {cpu: "3"}}}]}
+    - {containers: [{name: a, resources: {requests: {cpu: "2"}}}]}
+  finds: [[warning rollout-blocked, too little cpu]]
+
+- case: a rollout that fills its quota
+  files:
+    - {apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {requests.cpu: "4"}}}
+    - {containers: [{name: a, resources: {requests: {cpu: "3"}}}]}
+    - {containers: [{name: a, resources: {requests: {cpu: "2"}}}]}
+  finds: [[error rollout-blocked, ResourceQuota team has room for 1 replica]]
+
+- case: each pod template of a custom kind is checked, and its own fields are let be
+  nodes: [[{pool: gpu}, [gpu]], [{}, []]]
+  files:
+    - {apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: a}, spec: {template: {spec: {containerConcurrency: 1, timeoutSeconds: 60, nodeSelector: {pool: gpu}, containers: [{image: a}]}}}}
+    - apiVersion: ray.io/v1
+      kind: RayCluster
+      metadata: {name: b}
+      spec:
+        head: {template: {spec: {nodeSelecter: {}, containers: [{name: a, image: a}]}}}
+        workers: [{template: {spec: {nodeSelector: {pool: gpu}, containers: [{name: a, image: a}]}}}]
+  finds: [[error selector-without-toleration, Service a], [error misspelt-field, write nodeSelector], [error selector-without-toleration, RayCluster b]]
 
 - case: the master role as a selector
   files: [{nodeSelector: {node-role.kubernetes.io/master: ""}, tolerations: [{key: node-role.kubernetes.io/master}, {key: node-role.kubernetes.io/control-plane}]}]

@@ -6,6 +6,7 @@
 
 mod apiserver;
 pub mod audit;
+mod autoscaler;
 pub mod drain;
 pub mod evict;
 pub mod explain;

@@ -9,7 +9,7 @@ use crate::{
     apiserver::ApiServer,
     filters::ClusterState,
     replacement::{Replacement, simulate_replacement},
-    snapshot::{NotChecked, PodInfo, Snapshot, storage::Volume},
+    snapshot::{NotChecked, PodInfo, QuotaLedger, Snapshot, storage::Volume},
 };
 
 /// Whether a pod's workload may ever have one more pod.
@@ -41,12 +41,12 @@ pub(crate) fn simulate(
         Replacement::Placed(new, node) if state.snapshot.spare_for(pod).is_some() => {
             Ok((new, node))
         }
-        Replacement::Placed(new, node) => match state.snapshot.exceeded_quota(&new) {
-            Some((quota, resource)) => Err(NoSurge::NoRoom(format!(
-                "ResourceQuota {quota} has too little {resource} left"
-            ))),
-            None => Ok((new, node)),
-        },
+        Replacement::Placed(new, node) => {
+            match QuotaLedger::new(state.snapshot, &new.namespace).admit(&new) {
+                Ok(()) => Ok((new, node)),
+                Err(why) => Err(NoSurge::NoRoom(why.to_string())),
+            }
+        }
         Replacement::CannotRunOnNode(why) | Replacement::Unschedulable(_, why) => {
             Err(NoSurge::NoRoom(why))
         }

@@ -26,7 +26,7 @@ const MODULES: [(&str, &str); 9] = [
     ("core/src", "model policy nodes admission idle autoscale eviction status"),
     (
         "core/src/model",
-        "text field_path quantity release requester selector spec node_terms pod placement_mode \
+        "text field_path custom_workload quantity release requester selector spec node_terms pod placement_mode \
          namespace kind listing taint typo control_plane node",
     ),
     ("core/src/policy", "series load idle owner pool cluster profile catalog"),
@@ -34,7 +34,7 @@ const MODULES: [(&str, &str); 9] = [
     ("kube-scheduler/src", "config policy supervisor deploy status"),
     (
         "simulator/src",
-        "shell snapshot longhorn apiserver filters replacement surge feasibility audit plan evict drain explain",
+        "shell snapshot longhorn autoscaler apiserver filters replacement surge feasibility audit plan evict drain explain",
     ),
     (
         "manifests/src",
@@ -71,7 +71,8 @@ fn each_crate_links_only_those_that_it_may() {
 
 #[test]
 fn decisions_read_no_clock_file_or_environment() {
-    let pattern = r"::now\(|\.elapsed\(|\b(fs|env|process|thread|io)::|TcpStream|print(ln)?!";
+    let pattern =
+        r"::now\(|\.elapsed\(|\b(fs|env|process|io)::|thread::(sleep|spawn)|TcpStream|print(ln)?!";
     let sources = WITHOUT_IO.map(|name| build::root().join(format!("crates/{name}/src")));
     let found = Command::new("grep").args(["-rnE", pattern]).args(sources).attempt("").unwrap();
     assert_eq!((found.status.code(), &*String::from_utf8_lossy(&found.stdout)), (Some(1), ""));

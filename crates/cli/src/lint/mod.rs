@@ -11,7 +11,7 @@ use berth_core::model::kind::Kind;
 use berth_core::model::release::Release;
 use berth_manifests::{
     Documents,
-    lint::{CONTEXT_KINDS, INSTALLED, Options, Rule, Severity, lint},
+    lint::{CONTEXT_KINDS, INSTALLED, OPTIONAL_KINDS, Options, Rule, Severity, lint},
 };
 use berth_simulator::snapshot::Loader;
 use clap::{Args, ValueEnum};
@@ -125,7 +125,9 @@ impl Lint {
         }
         let mut source = self.source.open(namespace).await?;
         // The webhooks say which namespaces Berth skips, and a Deployment holds the queue's ack wait.
-        source.read(queries(&[CONTEXT_KINDS, INSTALLED, &[Kind::Service]], None)).await?;
+        source
+            .read(queries(&[CONTEXT_KINDS, INSTALLED, OPTIONAL_KINDS, &[Kind::Service]], None))
+            .await?;
         let release = source.loader.snapshot().release();
         Ok((source.loader, source.home, release))
     }

@@ -5,8 +5,9 @@ use std::{fmt::Write, fs, process::Command};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-/// Also a snapshot of version 1, which every later release must go on reading.
 const CLUSTER: &str = include_str!("../../../../examples/snapshot.yaml");
+
+const VERSION_1: &str = include_str!("../snapshot-version-1.yaml");
 
 const MANIFEST: &str = "\
 apiVersion: apps/v1
@@ -39,8 +40,8 @@ fn screen(args: &str, snapshot: &str, manifest: &str) -> String {
     let (coloured, _) = run(args, snapshot.as_bytes(), manifest, &[("CLICOLOR_FORCE", "1")]);
     assert_ne!(coloured, plain);
     assert_eq!(anstream::adapter::strip_str(&coloured).to_string(), plain);
-    // A value that is to be copied stays whole.
-    let could_wrap = |line: &&str| line.trim().contains(' ');
+    // A value or a command that is to be copied stays whole.
+    let could_wrap = |line: &&str| line.trim().contains(' ') && !line.starts_with("  kubectl ");
     assert_eq!(plain.lines().filter(could_wrap).find(|line| line.chars().count() > 80), None);
     format!("$ berth {args}\n{plain}[exit status {code}]\n")
 }
@@ -153,6 +154,74 @@ fn drains() {
 }
 
 #[test]
+fn a_node() {
+    assert_snapshot!(["explain node/fn-1", "explain node worker-2"].map(show).join("\n"));
+}
+
+#[test]
+fn a_snapshot_of_version_1_gives_the_same_answers_and_says_what_it_lacks() {
+    for (args, part) in
+        [("explain pod/resize-x7k2p -A", "/results/0/nodes"), ("audit", "/findings")]
+    {
+        let [old, new] = [VERSION_1, CLUSTER].map(|it| report(args, it.as_bytes()));
+        assert_eq!(old.pointer(part).unwrap(), new.pointer(part).unwrap());
+    }
+    let notes =
+        report("explain pod/resize-x7k2p -A", VERSION_1.as_bytes())["notChecked"].to_string();
+    assert!(notes.contains("which a version 1 snapshot left out"), "{notes}");
+}
+
+#[test]
+fn a_cluster_that_is_newer_than_berth_knows_is_said_to_be() {
+    let notes = |version| {
+        report("explain pods -A", CLUSTER.replace("\"1.34\"", version).as_bytes())["notChecked"]
+            .to_string()
+    };
+    assert_eq!(notes("'1.37'"), "[]");
+    assert!(notes("'1.38'").contains("what is new in Kubernetes 1.38"));
+}
+
+#[test]
+fn a_dump_of_some_namespaces_is_told_from_one_of_all() {
+    let notes = |namespaces: &[&str]| {
+        let pods = |name: &&str| {
+            let pod = json!({"metadata": {"namespace": name, "name": "web"}});
+            let items = Vec::from_iter((*name != "kube-public").then_some(pod));
+            json!({"apiVersion": "v1", "kind": "PodList", "items": items}).to_string()
+        };
+        report("explain pods", namespaces.iter().map(pods).collect::<String>().as_bytes())["notChecked"].to_string()
+    };
+    assert!(
+        notes(&["kube-system", "default"]).contains("only the pods in default and kube-system")
+    );
+    assert!(notes(&["a", "b", "c", "default"]).contains("only the pods in a, b, c and default"));
+    assert!(!notes(&["default", "kube-public", "kube-system", "shop"]).contains("other pods"));
+}
+
+#[test]
+fn like_pods_are_printed_once_and_each_has_a_result() {
+    let mut objects = objects();
+    let pending =
+        objects.iter().find(|it| it["metadata"]["name"] == "resize-x7k2p").unwrap().clone();
+    for name in ["resize-y", "resize-z"] {
+        objects.push(pending.clone());
+        objects.last_mut().unwrap()["metadata"]["name"] = name.into();
+    }
+    let text = screen("explain pods -A", &list(&objects), "");
+    assert_eq!(text.matches("is Pending").count(), 1, "{text}");
+    assert!(
+        text.contains("The same holds for 2 other pods of its workload: resize-y and resize-z."),
+        "{text}"
+    );
+
+    let results = report("explain pods -A", list(&objects).as_bytes())["results"].take();
+    let mut last = results[2].clone();
+    assert_eq!(last.as_object_mut().unwrap().shift_remove("sameAs").unwrap(), "resize-x7k2p");
+    assert_eq!(last.to_string(), results[0].to_string().replace("resize-x7k2p", "resize-z"));
+    assert_eq!(last["nodes"].as_array().unwrap().len(), 4);
+}
+
+#[test]
 fn five_thousand_nodes_fit_one_screen() {
     let node = |index: u32| {
         let taints = json!([{"key": format!("team-{}", index % 40), "effect": "NoSchedule"}]);
@@ -250,7 +319,9 @@ fn bad_input_says_what_to_do() {
         ("explain rs/wb -n shop", CLUSTER),
         ("explain deploymnt/web", CLUSTER),
         ("explain web", CLUSTER),
-        ("explain node/fn-1", CLUSTER),
+        ("explain pv/data", CLUSTER),
+        ("explain node/fn1", CLUSTER),
+        ("explain rollout/web -n shop", CLUSTER),
         ("explain sts/db -n shop", &whole),
         ("audit -n shp", CLUSTER),
         ("plan --drain --node worker1", CLUSTER),
@@ -270,8 +341,8 @@ fn bad_input_says_what_to_do() {
         ("audit", &whole.replace("\"cpu\": \"4\"", "\"cpu\": [4]")),
         ("audit", "{\"items\": [{\"name\": 1}]}"),
         ("audit", &CLUSTER.replace("kinds:", "#")),
-        ("audit", &CLUSTER.replace("snapshotVersion: 1", "snapshotVersion: 2")),
-        ("audit", &CLUSTER.replace("snapshotVersion: 1", "snapshotVersion: '1'")),
+        ("audit", &CLUSTER.replace("snapshotVersion: 2", "snapshotVersion: 3")),
+        ("audit", &CLUSTER.replace("snapshotVersion: 2", "snapshotVersion: '2'")),
     ] {
         let (printed, code) = run(args, snapshot.as_bytes(), MANIFEST, &[]);
         assert_eq!(code, 2, "{args}: {printed}");

@@ -96,12 +96,33 @@ fn json_objects_in_a_row_and_null_labels_read_as_kubectl_reads_them() {
 }
 
 #[test]
-fn a_custom_workload_is_reported_as_not_checked() {
-    let rollout =
-        DEPLOYMENT.replace("apps/v1", "argoproj.io/v1alpha1").replace("Deployment", "Rollout");
-    let ran = render("--omit-profiles", &rollout);
-    assert_eq!(ran.stdout, rollout);
+fn a_custom_workload_is_rendered_like_a_deployment() {
+    let as_rollout = |text: &str| {
+        text.replace("apps/v1", "argoproj.io/v1alpha1").replace("Deployment", "Rollout")
+    };
+    let rendered = render("--omit-profiles", DEPLOYMENT).stdout;
+    assert_ne!(rendered, DEPLOYMENT);
+    assert_eq!(render("--omit-profiles", &as_rollout(DEPLOYMENT)).stdout, as_rollout(&rendered));
+
+    let by_reference = "apiVersion: argoproj.io/v1alpha1\nkind: Rollout\nmetadata: {name: web}\nspec: {workloadRef: {name: web}}\n";
+    let ran = render("--omit-profiles", by_reference);
+    assert_eq!(ran.stdout, by_reference);
     assert!(ran.stderr.starts_with("not checked: app.yaml:1: Rollout web: "), "{}", ran.stderr);
+}
+
+#[test]
+fn a_scheduler_policy_for_a_newer_kubernetes_is_passed_through() {
+    let policy = "apiVersion: berth.dev/v1alpha1
+kind: SchedulerPolicy
+metadata: {name: newer}
+spec:
+  config:
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    profiles:
+    - plugins: {score: {enabled: [{name: DynamicResources}]}, placementScore: {enabled: [{name: NodeResourcesFit}]}}
+";
+    assert!(render("", policy).output().ends_with(policy));
 }
 
 #[test]

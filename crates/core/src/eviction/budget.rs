@@ -158,6 +158,11 @@ impl DisruptionBudget {
         self.selector.as_ref().is_some_and(|it| it.matches(labels))
     }
 
+    /// Its selector. With none, it selects no pod.
+    pub fn selector(&self) -> Option<&Selector> {
+        self.selector.as_ref()
+    }
+
     /// The setting by which it allows no disruption however many pods there are, if it has one.
     pub fn prohibition(&self) -> Option<&'static str> {
         self.prohibition

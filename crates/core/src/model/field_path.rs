@@ -7,11 +7,11 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 /// A path such as `spec.tolerations[2].effect`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FieldPath(Vec<PathSegment>);
 
 /// One step of a [`FieldPath`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum PathSegment {
     /// Into an object.
     Key(String),

@@ -1,34 +1,45 @@
 //! The kinds of object that placement depends on.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct};
 
-use super::text;
+use super::{custom_workload::CustomKind, field_path::FieldPath, text};
 
 macro_rules! kinds {
     ($($kind:ident $api_version:literal $plural:literal $short:literal $namespaced:literal,)*) => {
         /// A kind of object that Berth reads.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
-        pub enum Kind {$(
-            #[doc = concat!("`", $plural, "`")]
-            $kind,
-        )*}
+        pub enum Kind {
+            $(
+                #[doc = concat!("`", $plural, "`")]
+                $kind,
+            )*
+            /// Any other kind that has a pod template. It is never listed.
+            Custom,
+        }
 
         impl Kind {
             /// Every kind, with profiles first since they say which variables Berth reads.
             pub const ALL: &[Self] = &[$(Self::$kind,)*];
 
             const fn facts(self) -> Facts {
-                match self {$(
-                    Self::$kind => Facts {
+                match self {
+                    $(Self::$kind => Facts {
                         name: stringify!($kind),
                         api_version: $api_version,
                         plural: $plural,
                         short: $short,
                         is_namespaced: $namespaced,
+                    },)*
+                    Self::Custom => Facts {
+                        name: "Workload",
+                        api_version: "",
+                        plural: "workloads",
+                        short: "",
+                        is_namespaced: true,
                     },
-                )*}
+                }
             }
         }
     };
@@ -57,21 +68,27 @@ kinds! {
     Job "batch/v1" "jobs" "" true,
     CronJob "batch/v1" "cronjobs" "cj" true,
     ReplicationController "v1" "replicationcontrollers" "rc" true,
-    LimitRange "v1" "limitranges" "" true,
+    LimitRange "v1" "limitranges" "limits" true,
     RuntimeClass "node.k8s.io/v1" "runtimeclasses" "" false,
-    PriorityClass "scheduling.k8s.io/v1" "priorityclasses" "" false,
+    PriorityClass "scheduling.k8s.io/v1" "priorityclasses" "pc" false,
     MutatingWebhookConfiguration "admissionregistration.k8s.io/v1" "mutatingwebhookconfigurations" "" false,
-    PodDisruptionBudget "policy/v1" "poddisruptionbudgets" "" true,
+    PodDisruptionBudget "policy/v1" "poddisruptionbudgets" "pdb" true,
     Service "v1" "services" "svc" true,
     ResourceQuota "v1" "resourcequotas" "quota" true,
-    Event "v1" "events" "" true,
-    PersistentVolumeClaim "v1" "persistentvolumeclaims" "" true,
-    PersistentVolume "v1" "persistentvolumes" "" false,
-    StorageClass "storage.k8s.io/v1" "storageclasses" "" false,
+    Event "v1" "events" "ev" true,
+    PersistentVolumeClaim "v1" "persistentvolumeclaims" "pvc" true,
+    PersistentVolume "v1" "persistentvolumes" "pv" false,
+    StorageClass "storage.k8s.io/v1" "storageclasses" "sc" false,
     CSINode "storage.k8s.io/v1" "csinodes" "" false,
     CSIDriver "storage.k8s.io/v1" "csidrivers" "" false,
     CSIStorageCapacity "storage.k8s.io/v1" "csistoragecapacities" "" true,
     VolumeAttachment "storage.k8s.io/v1" "volumeattachments" "" false,
+    DeviceClass "resource.k8s.io/v1" "deviceclasses" "" false,
+    DeviceTaintRule "resource.k8s.io/v1" "devicetaintrules" "" false,
+    ResourceSlice "resource.k8s.io/v1" "resourceslices" "" false,
+    ResourceClaim "resource.k8s.io/v1" "resourceclaims" "" true,
+    ResourceClaimTemplate "resource.k8s.io/v1" "resourceclaimtemplates" "" true,
+    NodePool "karpenter.sh/v1" "nodepools" "" false,
 }
 
 impl Kind {
@@ -112,6 +129,20 @@ impl Kind {
         Self::CSIStorageCapacity,
         Self::VolumeAttachment,
     ];
+
+    /// The kinds of dynamic resource allocation.
+    pub const DEVICES: &[Self] = &[
+        Self::DeviceClass,
+        Self::ResourceSlice,
+        Self::ResourceClaim,
+        Self::ResourceClaimTemplate,
+        Self::DeviceTaintRule,
+    ];
+
+    /// Whether so few answers depend on it that a snapshot is whole without it.
+    pub fn is_optional(self) -> bool {
+        Self::SURGE.contains(&self) || Self::DEVICES.contains(&self) || self == Self::NodePool
+    }
 
     /// The kind of an object, whatever its version, if Berth reads it.
     pub fn of(api_version: &str, name: &str) -> Option<Self> {
@@ -207,19 +238,59 @@ impl FromStr for Kind {
     }
 }
 
-/// A pod's or a workload's name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+/// The name of a pod, a workload or a node.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId {
     /// Its kind.
     pub kind: Kind,
-    /// Its namespace.
+    /// Its namespace, which is empty for a node.
     pub namespace: String,
     /// Its name.
     pub name: String,
+    /// What [`Kind::Custom`] stands for.
+    pub custom: Option<Arc<CustomKind>>,
+}
+
+impl ObjectId {
+    /// An object of a built-in kind.
+    pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned(), custom: None }
+    }
+
+    /// A workload of any other kind.
+    pub fn custom(kind: CustomKind, namespace: &str, name: &str) -> Self {
+        Self { custom: Some(Arc::new(kind)), ..Self::new(Kind::Custom, namespace, name) }
+    }
+
+    /// As in the object's `kind`.
+    pub fn kind_name(&self) -> &str {
+        self.custom.as_ref().map_or(self.kind.name(), |it| &it.name)
+    }
+
+    /// Where the object has its pod template.
+    pub fn template_path(&self) -> FieldPath {
+        let built_in = || FieldPath::of(self.kind.template_path());
+        self.custom.as_ref().map_or_else(built_in, |it| it.template.clone())
+    }
+}
+
+impl Serialize for ObjectId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut id = serializer.serialize_struct("ObjectId", 3)?;
+        id.serialize_field("kind", self.kind_name())?;
+        id.serialize_field("namespace", &self.namespace)?;
+        id.serialize_field("name", &self.name)?;
+        id.end()
+    }
 }
 
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind_name().to_lowercase(), self.namespace, self.name)?;
+        match &self.custom {
+            Some(it) if it.template.steps().len() > 2 => write!(f, " ({})", it.template),
+            _ => Ok(()),
+        }
     }
 }

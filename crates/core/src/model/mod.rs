@@ -1,6 +1,7 @@
 //! Kubernetes' own objects and values, as much of each as Berth reads.
 
 pub mod control_plane;
+pub mod custom_workload;
 pub mod field_path;
 pub mod kind;
 pub mod listing;

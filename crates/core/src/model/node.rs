@@ -13,6 +13,9 @@ use super::{
     taint::{self, Label, Taint, TaintOrLabel},
 };
 
+/// The label that sets each node apart.
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+
 /// The part of a node that Berth reads and writes. As with pods, a member is `Some` exactly when
 /// the raw object has it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -83,6 +83,19 @@ impl Term {
         all.splice(at..=at, new.match_expressions.unwrap_or_default());
     }
 
+    /// What this requires of labels beyond any of `others`, if anything.
+    pub fn beyond(&self, others: &[Self]) -> Option<Self> {
+        let is_theirs = |it: &Expression| {
+            others
+                .iter()
+                .flat_map(|term| term.match_expressions.iter().flatten())
+                .any(|own| own == it)
+        };
+        let all = self.match_expressions.iter().flatten();
+        let rest: Vec<_> = all.filter(|it| !is_theirs(it)).cloned().collect();
+        (!rest.is_empty()).then(|| Self { match_expressions: Some(rest), ..Self::default() })
+    }
+
     /// The term for one node.
     pub fn for_node(name: &str) -> Self {
         let (key, operator) = (NAME_FIELD.to_owned(), "In".to_owned());

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 /// The start of the name of a huge page resource. The page size follows.
-pub(crate) const HUGE_PAGES: &str = "hugepages-";
+pub const HUGE_PAGES: &str = "hugepages-";
 
 /// Whether a resource's request may be below its limit.
 pub(crate) fn is_overcommittable(resource: &str) -> bool {
@@ -47,6 +47,18 @@ impl Amount {
     /// How many `unit`s this is, rounded up.
     pub fn in_units_of(self, unit: Self) -> i64 {
         self.0.div_ceil(unit.0.max(1)).try_into().unwrap_or(i64::MAX)
+    }
+
+    /// The next whole number of thousandths, which is how the API server stores a resource.
+    #[must_use]
+    pub fn rounded_up(self) -> Self {
+        Self(self.0.div_ceil(Self::MILLI.0).saturating_mul(Self::MILLI.0))
+    }
+
+    /// This many times as much.
+    #[must_use]
+    pub fn times(self, factor: usize) -> Self {
+        Self(self.0.saturating_mul(factor as u128))
     }
 
     /// How many times `part` fits into this.

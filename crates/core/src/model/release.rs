@@ -10,6 +10,9 @@ impl Release {
     /// The newest whose fields and plugins Berth knows.
     pub const KNOWN: Self = Self(34);
 
+    /// The newest whose default filters Berth models.
+    pub const MODELLED: Self = Self(37);
+
     /// The oldest that Berth is tested on.
     pub const OLDEST: Self = Self(33);
 

@@ -72,6 +72,8 @@ impl Taint {
     pub fn is_lifecycle(&self) -> bool {
         RESERVED_TAINTS.contains(&self.key) && !self.is_control_plane()
             || self.key.ends_with("/agent-not-ready")
+            || self.key.starts_with("readiness.k8s.io/")
+            || self.key == "cni.istio.io/not-ready"
     }
 
     /// Its effect as Kubernetes writes it.

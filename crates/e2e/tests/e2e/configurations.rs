@@ -11,18 +11,18 @@ use xtask::{
     tools::{Program, locate},
 };
 
-use crate::world::{IS_FULL, World, documents, items, pod, yaml};
+use crate::world::{IS_FULL, Printed, World, berth, documents, items, overlay, pod, yaml};
 
 const PRESETS: [Preset; 3] =
     [Preset::LowNodeUtilization, Preset::HighNodeUtilization, Preset::NoScoring];
 
 fn scheduler() -> Command {
     let mut command = Command::new(locate(Program::Scheduler).unwrap());
-    command.args(["--secure-port=0", "--leader-elect=false"]);
+    command.arg("--secure-port=0");
     command
 }
 
-fn release() -> Release {
+pub(crate) fn release() -> Release {
     static RELEASE: LazyLock<Release> =
         LazyLock::new(|| scheduler().arg("--version").text().unwrap().parse().unwrap());
     *RELEASE
@@ -55,7 +55,9 @@ fn run_with(world: &World, profiles: &[Value]) {
     let (mut configuration, file) = (v1(profiles), world.folder().join("profiles.json"));
     configuration["clientConnection"] = json!({"kubeconfig": world.kubeconfig()});
     fs::write(&file, configuration.to_string()).unwrap();
-    world.spawn("profiles", scheduler().arg("--config").arg(file)).unwrap();
+    world
+        .spawn("profiles", scheduler().args(["--leader-elect=false", "--config"]).arg(file))
+        .unwrap();
 }
 
 #[test]
@@ -72,6 +74,46 @@ fn the_real_scheduler_accepts_every_preset_and_translation() {
     let completed = check(&v1(&[])).unwrap();
     let translation = translate(&completed, "default-scheduler", release()).unwrap();
     assert_eq!(check(translation.configuration.value()).unwrap(), completed);
+}
+
+/// Whole configurations, from the settings and the plugins' arguments in `settings.yaml`.
+fn settings() -> Vec<Value> {
+    let cases = yaml(include_str!("settings.yaml"));
+    let plugins = cases["args"].as_object().unwrap().iter();
+    let plugins =
+        plugins.filter(|(name, _)| *name != "DynamicResources" || release() >= Release(34));
+    let with_args = plugins.flat_map(|(name, all)| {
+        items(all)
+            .iter()
+            .map(move |args| v1(&[json!({"pluginConfig": [{"name": name, "args": args}]})]))
+    });
+    items(&cases["settings"]).iter().map(|it| overlay(v1(&[]), it)).chain(with_args).collect()
+}
+
+#[test]
+fn lint_refuses_exactly_the_settings_that_the_scheduler_does() {
+    let (all, folder) = (settings(), tempfile::tempdir().unwrap());
+    for (index, configuration) in all.iter().enumerate() {
+        fs::write(folder.path().join(format!("{index}.json")), configuration.to_string()).unwrap();
+    }
+    let mut lint = Command::new(berth());
+    lint.args(["lint", "-o", "json", "--kubernetes-version", &release().to_string(), "-f"]);
+    let printed = Printed::from(lint.arg(folder.path()).attempt("").unwrap());
+    assert_eq!(printed.code, Some(1), "{}", printed.stderr);
+    let report: Value = serde_json::from_str(&printed.stdout).unwrap();
+
+    let differs = |(index, configuration): (usize, &Value)| {
+        let is_about_it = |it: &&Value| {
+            it["severity"] == "error"
+                && it["file"].as_str().unwrap().ends_with(&format!("/{index}.json"))
+        };
+        let finding = items(&report["findings"]).iter().find(is_about_it).map(|it| &it["message"]);
+        let refusal = check(configuration).err();
+        (finding.is_some() != refusal.is_some())
+            .then(|| format!("{configuration}\n  lint: {finding:?}\n  scheduler: {refusal:?}"))
+    };
+    let differences: Vec<_> = all.iter().enumerate().filter_map(differs).collect();
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
 #[test]

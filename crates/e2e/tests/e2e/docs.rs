@@ -56,7 +56,7 @@ fn the_commands_that_the_manual_shows_for_files_and_questions_run() {
         "commands/README.md",
         "convert.md",
         "commands/drain.md",
-        "explain.md",
+        "plan.md",
         "snapshots.md",
     ];
     let world = World::new("manual-commands");

@@ -123,7 +123,7 @@ const CASES: &[Case] = &[
     },
 ];
 
-fn inside(text: &str) -> Value {
+pub(crate) fn inside(text: &str) -> Value {
     yaml(&format!("{{{text}}}"))
 }
 
@@ -166,7 +166,7 @@ impl World {
     }
 
     #[track_caller]
-    fn follow(&self, fix: &Value, manifest: &Value) {
+    pub(crate) fn follow(&self, fix: &Value, manifest: &Value) {
         for command in items(&fix["commands"]) {
             self.paste(command.as_str().unwrap());
         }

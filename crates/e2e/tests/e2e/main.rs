@@ -7,6 +7,7 @@
 mod access;
 mod admission;
 mod agreement;
+mod causes;
 mod certificates;
 mod chart;
 mod cleanup;

@@ -1,11 +1,11 @@
 //! The arguments of the built-in plugins.
 
-use berth_core::model::field_path::FieldPath;
+use berth_core::model::{field_path::FieldPath, node_terms::Term, spec::is_label_key};
 use k8s_openapi::api::core::v1::{NodeAffinity, TopologySpreadConstraint};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Diagnostics, plugins::BuiltIn};
+use super::{Diagnostics, Format, plugins::BuiltIn};
 
 /// How NodeResourcesFit scores a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -108,7 +108,7 @@ struct VolumeBindingArgs {
     shape: Vec<CurvePoint>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct DefaultPreemptionArgs {
     min_candidate_nodes_percentage: Option<i32>,
@@ -131,14 +131,12 @@ pub(super) fn check(
     at: &FieldPath,
     diagnostics: &mut Diagnostics,
 ) {
+    check_type(plugin, args, at, diagnostics);
     let own = args.clone().into_iter().filter(|(key, _)| key != "apiVersion" && key != "kind");
     let args = &Value::Object(own.collect());
     match plugin {
         BuiltIn::NodeResourcesFit => {
-            let fit = diagnostics.read::<NodeResourcesFitArgs>(args, at);
-            if let Some(scoring) = fit.and_then(|it| it.scoring_strategy) {
-                check_scoring(&scoring, &at.key("scoringStrategy"), diagnostics);
-            }
+            check_fit(&diagnostics.read(args, at).unwrap_or_default(), at, diagnostics);
         }
         BuiltIn::InterPodAffinity => {
             let affinity = diagnostics.read::<InterPodAffinityArgs>(args, at);
@@ -146,26 +144,170 @@ pub(super) fn check(
             diagnostics.within(weight, 0..=100, &at.key("hardPodAffinityWeight"));
         }
         BuiltIn::PodTopologySpread => {
-            let spread = diagnostics.read::<PodTopologySpreadArgs>(args, at).unwrap_or_default();
-            diagnostics.require(
-                spread.default_constraints.is_empty()
-                    || spread.defaulting_type == Some(Defaulting::List),
-                &at.key("defaultingType"),
-                "must be List when there are defaultConstraints",
-            );
+            check_spread(&diagnostics.read(args, at).unwrap_or_default(), at, diagnostics);
         }
         BuiltIn::DefaultPreemption => {
-            let preemption = diagnostics.read::<DefaultPreemptionArgs>(args, at);
-            let percentage = preemption.and_then(|it| it.min_candidate_nodes_percentage);
+            let preemption: DefaultPreemptionArgs = diagnostics.read(args, at).unwrap_or_default();
+            let percentage = preemption.min_candidate_nodes_percentage;
             diagnostics.within(percentage, 0..=100, &at.key("minCandidateNodesPercentage"));
+            diagnostics.require(
+                percentage != Some(0) || preemption.min_candidate_nodes_absolute != Some(0),
+                &at.key("minCandidateNodesAbsolute"),
+                "must not be 0 when minCandidateNodesPercentage is 0 too; raise one of them",
+            );
         }
         BuiltIn::NodeResourcesBalancedAllocation => {
-            drop(diagnostics.read::<BalancedAllocationArgs>(args, at));
+            check_balance(&diagnostics.read(args, at).unwrap_or_default(), at, diagnostics);
         }
-        BuiltIn::NodeAffinity => drop(diagnostics.read::<NodeAffinityArgs>(args, at)),
-        BuiltIn::VolumeBinding => drop(diagnostics.read::<VolumeBindingArgs>(args, at)),
-        BuiltIn::DynamicResources => drop(diagnostics.read::<DynamicResourcesArgs>(args, at)),
+        BuiltIn::NodeAffinity => {
+            let read = diagnostics.read::<NodeAffinityArgs>(args, at);
+            if let Some(affinity) = read.and_then(|it| it.added_affinity) {
+                check_affinity(&affinity, &at.key("addedAffinity"), diagnostics);
+            }
+        }
+        BuiltIn::VolumeBinding => {
+            let binding: VolumeBindingArgs = diagnostics.read(args, at).unwrap_or_default();
+            check_shape(&binding.shape, &at.key("shape"), diagnostics);
+        }
+        BuiltIn::DynamicResources => {
+            let read = diagnostics.read::<DynamicResourcesArgs>(args, at);
+            let timeout = read.and_then(|it| it.filter_timeout);
+            diagnostics.duration(timeout.as_deref(), &at.key("filterTimeout"));
+        }
         _ => drop(diagnostics.read::<NoArgs>(args, at)),
+    }
+}
+
+fn check_type(
+    plugin: BuiltIn,
+    args: &Map<String, Value>,
+    at: &FieldPath,
+    diagnostics: &mut Diagnostics,
+) {
+    // Older forms named other types, and are rewritten.
+    if diagnostics.format != Format::V1 {
+        return;
+    }
+    for (key, right) in
+        [("apiVersion", Format::V1.api_version()), ("kind", format!("{}Args", plugin.name()))]
+    {
+        let written = args.get(key).and_then(Value::as_str).filter(|it| !it.is_empty());
+        diagnostics.require(
+            written.is_none_or(|it| it == right),
+            &at.key(key),
+            format_args!("must be {right}"),
+        );
+    }
+}
+
+fn check_fit(fit: &NodeResourcesFitArgs, at: &FieldPath, diagnostics: &mut Diagnostics) {
+    for (index, name) in fit.ignored_resources.iter().enumerate() {
+        let at = at.key("ignoredResources").index(index);
+        diagnostics.require(
+            is_label_key(name),
+            &at,
+            "must be a resource's name, such as example.com/gpu",
+        );
+    }
+    for (index, group) in fit.ignored_resource_groups.iter().enumerate() {
+        diagnostics.require(
+            is_label_key(group) && !group.contains('/'),
+            &at.key("ignoredResourceGroups").index(index),
+            "must be the part of a resource's name before the slash, such as example.com",
+        );
+    }
+    if let Some(scoring) = &fit.scoring_strategy {
+        check_scoring(scoring, &at.key("scoringStrategy"), diagnostics);
+    }
+}
+
+fn check_balance(balance: &BalancedAllocationArgs, at: &FieldPath, diagnostics: &mut Diagnostics) {
+    for (index, resource) in balance.resources.iter().enumerate() {
+        let at = at.key("resources").index(index);
+        diagnostics.require(
+            matches!(resource.weight, None | Some(0 | 1)),
+            &at.key("weight"),
+            "must be 1",
+        );
+        if balance.resources.iter().take(index).any(|it| it.name == resource.name) {
+            diagnostics.refuse(
+                &at.key("name"),
+                format_args!("{} is listed twice; remove one", resource.name),
+            );
+        }
+    }
+}
+
+fn check_spread(spread: &PodTopologySpreadArgs, at: &FieldPath, diagnostics: &mut Diagnostics) {
+    let all = &spread.default_constraints;
+    diagnostics.require(
+        all.is_empty() || spread.defaulting_type == Some(Defaulting::List),
+        &at.key("defaultingType"),
+        "must be List when there are defaultConstraints",
+    );
+    for (index, constraint) in all.iter().enumerate() {
+        let at = at.key("defaultConstraints").index(index);
+        let (key, action) = (&constraint.topology_key, constraint.when_unsatisfiable.as_str());
+        diagnostics.within(Some(constraint.max_skew), 1..=i64::MAX, &at.key("maxSkew"));
+        diagnostics.require(
+            is_label_key(key),
+            &at.key("topologyKey"),
+            "must be the key of a node label",
+        );
+        diagnostics.require(
+            ["DoNotSchedule", "ScheduleAnyway"].contains(&action),
+            &at.key("whenUnsatisfiable"),
+            "must be DoNotSchedule or ScheduleAnyway",
+        );
+        diagnostics.require(
+            constraint.label_selector.is_none(),
+            &at.key("labelSelector"),
+            "must not be set, as the scheduler works it out for each pod; remove it",
+        );
+        if all
+            .iter()
+            .take(index)
+            .any(|it| it.topology_key == *key && it.when_unsatisfiable == action)
+        {
+            diagnostics
+                .refuse(&at, format_args!("there are two for {key} and {action}; remove one"));
+        }
+    }
+}
+
+fn check_affinity(affinity: &NodeAffinity, at: &FieldPath, diagnostics: &mut Diagnostics) {
+    let required = affinity.required_during_scheduling_ignored_during_execution.iter();
+    let required =
+        required.flat_map(|it| &it.node_selector_terms).enumerate().map(|(index, term)| {
+            (
+                at.key("requiredDuringSchedulingIgnoredDuringExecution")
+                    .key("nodeSelectorTerms")
+                    .index(index),
+                term,
+            )
+        });
+    let preferred = affinity.preferred_during_scheduling_ignored_during_execution.iter().flatten();
+    // The scheduler passes over a preference that has no weight.
+    let preferred = preferred.enumerate().filter(|(_, it)| it.weight != 0).map(|(index, it)| {
+        (at.key("preferredDuringSchedulingIgnoredDuringExecution").index(index), &it.preference)
+    });
+    for (at, written) in required.chain(preferred) {
+        let term = Term::from(written);
+        let mut keys = written.match_expressions.iter().flatten().map(|it| it.key.as_str());
+        let mut fields = written.match_fields.iter().flatten();
+        diagnostics.require(
+            term.selector().is_none() || term.exact().is_some() && keys.all(is_label_key),
+            &at,
+            "has an expression that is not valid; use a label's key with In or NotIn and values, \
+             Exists or DoesNotExist and none, or Gt or Lt and one number",
+        );
+        diagnostics.require(
+            fields.all(|it| {
+                ["In", "NotIn"].contains(&&*it.operator) && it.values.iter().flatten().count() == 1
+            }),
+            &at,
+            "has matchFields that are not valid; use In or NotIn with one value",
+        );
     }
 }
 
@@ -182,8 +324,12 @@ fn check_scoring(scoring: &Scoring, at: &FieldPath, diagnostics: &mut Diagnostic
     if scoring.strategy == Some(Strategy::RequestedToCapacityRatio) && shape.is_empty() {
         diagnostics.refuse(&at, "must be given with RequestedToCapacityRatio");
     }
+    check_shape(shape, &at, diagnostics);
+}
+
+fn check_shape(shape: &[CurvePoint], at: &FieldPath, diagnostics: &mut Diagnostics) {
     let is_rising = shape.is_sorted_by(|a, b| a.utilization < b.utilization);
-    diagnostics.require(is_rising, &at, "must be in rising order of utilization");
+    diagnostics.require(is_rising, at, "must be in rising order of utilization");
     for (index, point) in shape.iter().enumerate() {
         diagnostics.within(Some(point.utilization), 0..=100, &at.index(index).key("utilization"));
         diagnostics.within(Some(point.score), 0..=10, &at.index(index).key("score"));

@@ -6,12 +6,13 @@ use berth_api::{Duration, scheduler::NoteType};
 use berth_core::model::{
     field_path::FieldPath,
     release::Release,
+    spec::is_label_key,
     text::{is_within, list, suggestion},
 };
 
 use super::{
     Consumer, Diagnostics, Extender, args,
-    model::{ALL, Profile, SchedulerConfig},
+    model::{ALL, LeaderElection, PluginSet, Profile, SchedulerConfig},
     plugins::{BuiltIn, ExtensionPoint, Removed},
 };
 
@@ -31,6 +32,15 @@ impl Diagnostics {
             };
             self.refuse(at, message);
         }
+    }
+
+    /// Reads a duration as Go does, which needs a unit.
+    pub(super) fn duration(&mut self, written: Option<&str>, at: &FieldPath) -> Option<Duration> {
+        let text = written?;
+        let has_unit = text == "0" || text.ends_with(char::is_alphabetic);
+        let duration = text.parse().ok().filter(|_| has_unit);
+        self.require(duration.is_some(), at, "must be a duration, such as 5s");
+        duration
     }
 }
 
@@ -80,11 +90,98 @@ pub(super) fn all(settings: &SchedulerConfig, diagnostics: &mut Diagnostics) {
         }
         profile(it, &at, diagnostics);
     }
+    // Berth replaces a policy's name and its lease.
+    if diagnostics.consumer == Consumer::Scheduler {
+        profiles_together(&settings.profiles, diagnostics);
+        leader_election(&settings.leader_election, &at("leaderElection"), diagnostics);
+    }
+    managed_resources(&settings.extenders, diagnostics);
     for (index, it) in settings.extenders.iter().enumerate() {
         extender(it, &at("extenders").index(index), diagnostics);
     }
     let binders = settings.extenders.iter().filter(|it| it.binds()).count();
     diagnostics.require(binders <= 1, &at("extenders"), "only one may have a bindVerb");
+}
+
+fn profiles_together(profiles: &[Profile], diagnostics: &mut Diagnostics) {
+    let unset = PluginSet::default();
+    let sorts: Vec<_> = profiles
+        .iter()
+        .map(|it| it.plugins.get(&ExtensionPoint::QueueSort).unwrap_or(&unset))
+        .collect();
+    for (index, (profile, sort)) in profiles.iter().zip(&sorts).enumerate() {
+        let at = FieldPath::of(&["profiles"]).index(index);
+        let is_named = profile.scheduler_name.as_deref() != Some("");
+        diagnostics.require(
+            is_named,
+            &at.key("schedulerName"),
+            "must not be empty; name the scheduler",
+        );
+        let at = at.key("plugins").key("queueSort");
+        diagnostics.require(sort.enabled.len() <= 1, &at, "may enable only one plugin");
+        diagnostics.require(
+            sorts.first() == Some(sort),
+            &at,
+            "must be written the same in every profile, as they share one queue",
+        );
+    }
+}
+
+fn leader_election(election: &LeaderElection, at: &FieldPath, diagnostics: &mut Diagnostics) {
+    let [lease, deadline, retry] = [
+        ("leaseDuration", &election.lease_duration, 15),
+        ("renewDeadline", &election.renew_deadline, 10),
+        ("retryPeriod", &election.retry_period, 2),
+    ]
+    .map(|(key, written, default)| {
+        let set = diagnostics.duration(written.as_deref(), &at.key(key));
+        set.filter(|it| *it != Duration::ZERO).unwrap_or(Duration::from_secs(default))
+    });
+    if election.leader_elect == Some(false) {
+        return;
+    }
+    diagnostics.require(
+        lease > deadline,
+        &at.key("leaseDuration"),
+        format_args!("must be longer than renewDeadline, which is {deadline}"),
+    );
+    // The scheduler checks this only as it starts to run.
+    diagnostics.require(
+        std::time::Duration::from(deadline).as_secs_f64()
+            > std::time::Duration::from(retry).as_secs_f64() * 1.2,
+        &at.key("renewDeadline"),
+        format_args!("must be more than 1.2 times retryPeriod, which is {retry}"),
+    );
+    diagnostics.require(
+        matches!(election.resource_lock.as_deref(), None | Some("" | "leases"))
+            || diagnostics.release < Release(28),
+        &at.key("resourceLock"),
+        "must be leases",
+    );
+}
+
+fn managed_resources(extenders: &[Extender], diagnostics: &mut Diagnostics) {
+    let mut seen = BTreeSet::new();
+    for (index, extender) in extenders.iter().enumerate() {
+        let at = FieldPath::of(&["extenders"]).index(index).key("managedResources");
+        for (index, name) in extender.managed_resources.iter().map(|it| &it.name).enumerate() {
+            let at = at.index(index).key("name");
+            let is_extended = is_label_key(name)
+                && name.contains('/')
+                && !name.contains("kubernetes.io/")
+                && !name.starts_with("requests.");
+            diagnostics.require(
+                is_extended,
+                &at,
+                "must be an extended resource, such as example.com/gpu",
+            );
+            diagnostics.require(
+                seen.insert(name),
+                &at,
+                format_args!("{name} is managed twice; remove one"),
+            );
+        }
+    }
 }
 
 fn profile(profile: &Profile, at: &FieldPath, diagnostics: &mut Diagnostics) {
@@ -226,12 +323,7 @@ fn extender(extender: &Extender, at: &FieldPath, diagnostics: &mut Diagnostics) 
     if extender.prioritize_verb.as_ref().is_some_and(|it| !it.is_empty()) {
         diagnostics.within(extender.weight.or(Some(0)), 1..=i64::MAX, &at.key("weight"));
     }
-    let has_unit = |it: &String| {
-        it == "0" || it.ends_with(char::is_alphabetic) && it.parse::<Duration>().is_ok()
-    };
-    if !extender.http_timeout.as_ref().is_none_or(has_unit) {
-        diagnostics.refuse(&at.key("httpTimeout"), "must be a duration, such as 5s");
-    }
+    diagnostics.duration(extender.http_timeout.as_deref(), &at.key("httpTimeout"));
     if extender.timeout().is_some_and(|it| it.as_millis() < 10) {
         let message = "must be at least 10ms; a number in a legacy Policy is nanoseconds";
         diagnostics.refuse(&at.key("httpTimeout"), message);

@@ -32,11 +32,11 @@ pub(super) struct SchedulerConfig {
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub(super) struct LeaderElection {
-    leader_elect: Option<bool>,
-    lease_duration: Option<String>,
-    renew_deadline: Option<String>,
-    retry_period: Option<String>,
-    resource_lock: Option<String>,
+    pub(super) leader_elect: Option<bool>,
+    pub(super) lease_duration: Option<String>,
+    pub(super) renew_deadline: Option<String>,
+    pub(super) retry_period: Option<String>,
+    pub(super) resource_lock: Option<String>,
     resource_name: Option<String>,
     resource_namespace: Option<String>,
 }
@@ -60,14 +60,14 @@ pub(super) struct Profile {
     pub(super) plugin_config: Vec<PluginConfig>,
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, expecting = "an object with enabled and disabled")]
 pub(super) struct PluginSet {
     pub(super) enabled: Vec<Plugin>,
     pub(super) disabled: Vec<Plugin>,
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, expecting = "an object with a name")]
 pub(super) struct Plugin {
     pub(super) name: String,
@@ -98,7 +98,7 @@ pub struct Extender {
     pub tls_config: Tls,
     pub(super) http_timeout: Option<String>,
     node_cache_capable: Option<bool>,
-    managed_resources: Vec<ManagedResource>,
+    pub(super) managed_resources: Vec<ManagedResource>,
     ignorable: Option<bool>,
 }
 
@@ -122,8 +122,8 @@ pub struct Tls {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default, expecting = "an object with a name")]
-struct ManagedResource {
-    name: String,
+pub(super) struct ManagedResource {
+    pub(super) name: String,
     ignored_by_scheduler: Option<bool>,
 }
 

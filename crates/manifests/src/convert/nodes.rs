@@ -4,9 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_api::pool::RESERVED_TAINTS;
 use berth_core::model::{
-    kind::Kind, node::Node, release::Release, selector::Labels, taint::Taint, text::list,
+    kind::Kind,
+    node::{HOSTNAME_LABEL, Node},
+    release::Release,
+    selector::Labels,
+    taint::Taint,
+    text::list,
 };
-use berth_simulator::{feasibility::HOSTNAME_LABEL, snapshot::Snapshot};
+use berth_simulator::snapshot::Snapshot;
 use serde_json::json;
 
 use super::Conversion;

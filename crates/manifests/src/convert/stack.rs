@@ -65,6 +65,12 @@ impl<'a> Converter<'a> {
             let why = format!("unknown field; did you mean {meant}?");
             self.drop_setting(&function.at.key(key), why);
         }
+        for (_, label) in function.profile_labels() {
+            self.drop_setting(
+                &label.at,
+                format_args!("this {}; move it to annotations", openfaas::PROFILE_LABEL_ADVICE),
+            );
+        }
         let mut settings = self.constraints();
         settings.extend(self.termination().map(|it| ("termination".to_owned(), it)));
         settings.extend(self.load().map(|it| ("load".to_owned(), it)));
@@ -203,7 +209,7 @@ impl<'a> Converter<'a> {
 fn label(key: &str) -> Option<&str> {
     match key {
         "node.platform.os" => Some("kubernetes.io/os"),
-        "node.hostname" => Some(berth_simulator::feasibility::HOSTNAME_LABEL),
+        "node.hostname" => Some(berth_core::model::node::HOSTNAME_LABEL),
         "node.role" | "node.id" | "node.platform.arch" => None,
         _ => Some(key.strip_prefix("node.labels.").unwrap_or(key)),
     }

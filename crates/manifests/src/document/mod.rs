@@ -277,6 +277,11 @@ impl<'a> Object<'a> {
     /// The object as it would be applied: in `namespace`, unless it names another.
     pub(crate) fn applied(&self, namespace: Option<&str>) -> Value {
         let mut value = self.value.clone();
+        // An item may have these from its list.
+        if let Some(members) = value.as_object_mut() {
+            members.entry("apiVersion").or_insert(self.api_version.into());
+            members.entry("kind").or_insert(self.kind.into());
+        }
         let metadata = value.get_mut("metadata").and_then(Value::as_object_mut);
         if let (Some(metadata), Some(namespace), None) = (metadata, namespace, self.namespace()) {
             metadata.insert("namespace".to_owned(), namespace.into());

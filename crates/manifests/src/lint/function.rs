@@ -133,7 +133,12 @@ fn described(subject: &Subject, function: &openfaas::Function) -> Function {
         "metadata": {"name": name, "namespace": namespace, "labels": labels, "annotations": map(&function.annotations)},
         "spec": {"containers": [{"name": name, "env": env}]},
     });
-    let feasibility = subject.context.known_cluster.of(Kind::Pod, pod.to_string().as_bytes()).ok();
+    let feasibility = subject
+        .context
+        .known_cluster
+        .of(Kind::Pod, pod.to_string().as_bytes())
+        .ok()
+        .and_then(|mut it| it.pop());
     Function {
         title: if subject.object.is_typed() { String::new() } else { format!("function {name}: ") },
         variables,

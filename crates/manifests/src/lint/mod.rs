@@ -41,6 +41,9 @@ pub const CONTEXT_KINDS: &[Kind] = &[
     Kind::PersistentVolumeClaim,
 ];
 
+/// Those that some rules use if they are there.
+pub const OPTIONAL_KINDS: &[Kind] = &[Kind::ResourceQuota, Kind::NodePool, Kind::DeviceClass];
+
 /// The kinds that show what runs in the cluster: Berth's webhook, and a queue with its timeout.
 pub const INSTALLED: &[Kind] = &[Kind::MutatingWebhookConfiguration, Kind::Deployment];
 
@@ -84,9 +87,9 @@ struct LintContext<'a> {
 pub fn lint(documents: &[Document], mut cluster: Loader, options: Options) -> Report {
     let objects: Vec<_> = documents.iter().flat_map(Document::objects).collect();
     for object in &objects {
-        if let Some(kind) = Kind::of(object.api_version, object.kind)
-            .filter(|it| CONTEXT_KINDS.contains(it) || *it == Kind::Service)
-        {
+        if let Some(kind) = Kind::of(object.api_version, object.kind).filter(|it| {
+            CONTEXT_KINDS.contains(it) || OPTIONAL_KINDS.contains(it) || *it == Kind::Service
+        }) {
             let json =
                 object.applied(kind.is_namespaced().then_some(options.namespace)).to_string();
             // One that cannot be read stays unknown. Its mistakes are for the rules to report.
@@ -105,8 +108,7 @@ pub fn lint(documents: &[Document], mut cluster: Loader, options: Options) -> Re
 
     let mut report = Report { objects: objects.len(), ..Report::default() };
     let mut unknown: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for object in &objects {
-        let subject = Subject::new(object, &context);
+    for subject in objects.iter().flat_map(|it| Subject::all(it, &context)) {
         let (found, gaps) = finding::check(&subject);
         report.findings.extend(found);
         for gap in gaps {

@@ -11,11 +11,11 @@ use serde_json::Value;
 use super::{
     LintContext,
     function::{self, Function},
-    schema::SchemaCheck,
+    schema::{Cause, SchemaCheck},
 };
 use crate::{
     Object, berth_kind,
-    document::workload::{seems_to_make_pods, template_path},
+    document::workload::{custom_template_paths, seems_to_make_pods, template_path},
     embedded,
     openfaas::{self, FUNCTION_FIELDS, PROFILE_FIELDS},
 };
@@ -30,7 +30,7 @@ pub(super) struct Subject<'a> {
     pub(super) schema: SchemaCheck<'a>,
     /// Every list of tolerations, whatever the kind.
     pub(super) tolerations: Vec<(FieldPath, Vec<Toleration>)>,
-    /// Its pod template, if it is a built-in workload that people write.
+    /// Its pod template, if it is a workload that people write.
     pub(super) template: Option<Template<'a>>,
     pub(super) functions: Vec<Function>,
     /// What cannot be checked.
@@ -45,8 +45,8 @@ pub(super) struct Template<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn new(object: &'a Object<'a>, context: &'a LintContext<'a>) -> Self {
-        let mut subject = Self {
+    fn new(object: &'a Object<'a>, context: &'a LintContext<'a>) -> Self {
+        Self {
             object,
             context,
             schema: SchemaCheck::default(),
@@ -54,7 +54,12 @@ impl<'a> Subject<'a> {
             template: None,
             functions: Vec::new(),
             unknown: Vec::new(),
-        };
+        }
+    }
+
+    /// The object and, if it is of a custom kind, each of its pod templates.
+    pub(super) fn all(object: &'a Object<'a>, context: &'a LintContext<'a>) -> Vec<Self> {
+        let mut subject = Self::new(object, context);
         // Its mistakes are its owner's, and would be repeated for every replica.
         let metadata = &object.value["metadata"];
         let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
@@ -63,14 +68,32 @@ impl<'a> Subject<'a> {
             Kind::of(text("apiVersion"), text("kind")).is_some()
         };
         if owners.any(is_built_in) || metadata["annotations"].get(MIRROR_ANNOTATION).is_some() {
-            return subject;
+            return vec![subject];
         }
         match template_path(object) {
             Some(at) if object.api_version.ends_with("v1") => subject.read_workload(&at),
             _ => subject.read_other(),
         }
-        subject.functions = function::all(&subject);
-        subject
+        let templates = custom_template_paths(object).into_iter().map(|at| {
+            let mut template = Self::new(object, context);
+            template.read_custom_template(&at);
+            template
+        });
+        let mut all: Vec<_> = std::iter::once(subject).chain(templates).collect();
+        for subject in &mut all {
+            subject.functions = function::all(subject);
+        }
+        all
+    }
+
+    fn read_custom_template(&mut self, template: &FieldPath) {
+        let at = template.key("spec");
+        self.schema.pod = Some(at.clone());
+        self.schema.add("PodSpec", self.object.get(&at), &at, true);
+        // A kind may add fields of its own, as Knative does.
+        self.schema.unknown_fields.retain(|it| matches!(it.cause, Cause::Misspelt(_)));
+        self.read_tolerations(at.key("tolerations"));
+        self.read_template(Kind::Custom, template);
     }
 
     fn read_workload(&mut self, template: &FieldPath) {
@@ -89,18 +112,21 @@ impl<'a> Subject<'a> {
             self.unknown.push("where the pods of a patch or a PodTemplate would run".to_owned());
             return;
         };
-        let json = object.applied(Some(self.context.options.namespace)).to_string();
-        match self.context.known_cluster.of(kind, json.as_bytes()) {
-            Ok(feasibility) => {
-                if let AdmissionOutcome::Unknown(what) = feasibility.entry {
-                    self.unknown.push(format!("what profiles do to pods, without {what}"));
-                }
-                self.template = Some(Template { at, kind, feasibility });
-            }
-            Err(_) => self.unknown.push(
+        self.read_template(kind, template);
+    }
+
+    fn read_template(&mut self, kind: Kind, template: &FieldPath) {
+        let json = self.object.applied(Some(self.context.options.namespace)).to_string();
+        let mut all = self.context.known_cluster.of(kind, json.as_bytes()).into_iter().flatten();
+        let Some(feasibility) = all.find(|it| it.template_path() == *template) else {
+            return self.unknown.push(
                 "where pods would run, while a field is missing or has the wrong type".to_owned(),
-            ),
+            );
+        };
+        if let AdmissionOutcome::Unknown(what) = feasibility.entry {
+            self.unknown.push(format!("what profiles do to pods, without {what}"));
         }
+        self.template = Some(Template { at: template.key("spec"), kind, feasibility });
     }
 
     fn read_other(&mut self) {
@@ -143,13 +169,19 @@ impl<'a> Subject<'a> {
             self.unknown.extend(unset.map(|why| format!("a function's timeout that {why}")));
         }
         if !OTHER_TOLERATIONS.iter().any(|it| object.group().ends_with(it)) {
-            self.find_tolerations(object.value, &FieldPath::default(), is_profile);
+            self.find_tolerations(
+                object.value,
+                &FieldPath::default(),
+                is_profile,
+                &custom_template_paths(object),
+            );
         }
         let is_known =
             openfaas::is_stack(object) || embedded::is_scheduler_configuration(object.value);
         if seems_to_make_pods(object) && object.kind != "Function" {
-            self.unknown
-                .push("all but the tolerations of workloads that are not built in".to_owned());
+            self.unknown.push(
+                "all but the tolerations of workloads with no pod template of their own".to_owned(),
+            );
         } else if !object.is_typed() && !is_known {
             self.unknown.push(
                 "all but the tolerations of documents that are not Kubernetes objects".to_owned(),
@@ -157,12 +189,22 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// Custom resources and Helm values pass tolerations on under that very name.
-    fn find_tolerations(&mut self, value: &'a Value, at: &FieldPath, is_certain: bool) {
+    /// Custom resources and Helm values pass tolerations on under that very name. Those in
+    /// `templates` belong to other subjects.
+    fn find_tolerations(
+        &mut self,
+        value: &'a Value,
+        at: &FieldPath,
+        is_certain: bool,
+        templates: &[FieldPath],
+    ) {
+        if templates.contains(at) {
+            return;
+        }
         let is_collection = |it: &Value| it.is_object() || it.is_array();
         let items = value.as_array().into_iter().flatten();
         for (index, item) in items.enumerate().filter(|(_, it)| is_collection(it)) {
-            self.find_tolerations(item, &at.index(index), is_certain);
+            self.find_tolerations(item, &at.index(index), is_certain, templates);
         }
         let members = value.as_object().into_iter().flatten();
         for (key, member) in members.filter(|(_, it)| is_collection(it)) {
@@ -174,7 +216,7 @@ impl<'a> Subject<'a> {
                     }
                     self.read_tolerations(at);
                 }
-                _ => self.find_tolerations(member, &at, is_certain),
+                _ => self.find_tolerations(member, &at, is_certain, templates),
             }
         }
     }
@@ -187,7 +229,8 @@ impl<'a> Subject<'a> {
 
     /// The values whose annotations apply to the whole subject.
     pub(super) fn object_and_template(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
-        let template = template_path(self.object).map(|at| self.object.get(&at));
+        let custom = self.template.as_ref().map(|it| it.feasibility.template_path());
+        let template = template_path(self.object).or(custom).map(|at| self.object.get(&at));
         std::iter::once(self.object.value).chain(template)
     }
 

@@ -25,7 +25,12 @@ fn offline(text: &str) -> Report {
 fn each_rule_reports_its_bad_example_and_no_rule_its_good_one() {
     for rule in RULES {
         let found = |example| {
-            offline(&examples::whole(rule, example))
+            // The nodes that an example is given are all that there are.
+            let mut cluster = Loader::default();
+            if rule.given.contains("kind: Node") {
+                cluster.cover(Kind::Node, Coverage::Whole);
+            }
+            report(&examples::whole(rule, example), cluster, Release::KNOWN)
                 .findings
                 .iter()
                 .map(|it| (it.rule.id, it.severity))

@@ -3,6 +3,7 @@
 use berth_core::model::{
     kind::Kind,
     pod::{DEFAULT_GRACE_SECONDS, PodSpec, Present},
+    quantity::HUGE_PAGES,
     selector::Labels,
     text,
 };
@@ -51,10 +52,11 @@ pub(super) fn apply(
     for resources in draft.resources_mut().flatten() {
         limit_range::fill_in(&mut resources.requests, resources.limits.as_ref());
     }
-    // A pod's own limit stands for its request only where no container asks for the resource.
+    // A pod's own limit stands for its request only where no container asks for the resource,
+    // or for huge pages, which cannot be overcommitted.
     let limits = draft.placement.resources.as_ref().and_then(|it| it.limits.clone());
     let mut unasked = limits.unwrap_or_default();
-    unasked.retain(|name, _| !draft.containers_ask_for(name));
+    unasked.retain(|name, _| name.starts_with(HUGE_PAGES) || !draft.containers_ask_for(name));
     if let Some(resources) = &mut draft.placement.resources {
         limit_range::fill_in(&mut resources.requests, Some(&unasked));
     }
@@ -80,9 +82,22 @@ fn missing<'a>(kind: Kind, name: &str, known: impl Iterator<Item = &'a String> +
     Refused(format!("{} {name} does not exist{hint}", kind.name()))
 }
 
+/// The value of a PriorityClass that every cluster has.
+fn system_priority(class: &str) -> Option<i32> {
+    match class {
+        "system-cluster-critical" => Some(2_000_000_000),
+        "system-node-critical" => Some(2_000_001_000),
+        _ => None,
+    }
+}
+
 fn priority(spec: &mut PodSpec, snapshot: &Snapshot) -> Result<(), Refused> {
     let classes = &snapshot.priority_classes;
     let class = match spec.priority_class_name.as_deref().filter(|it| !it.is_empty()) {
+        Some(name) if let Some(value) = system_priority(name) => {
+            spec.priority = Some(value);
+            return Ok(());
+        }
         Some(name) if snapshot.knows(Kind::PriorityClass) && !classes.contains_key(name) => {
             return Err(missing(Kind::PriorityClass, name, classes.keys()));
         }
@@ -91,6 +106,9 @@ fn priority(spec: &mut PodSpec, snapshot: &Snapshot) -> Result<(), Refused> {
     };
     if let Some((name, class)) = class {
         (spec.priority_class_name, spec.priority) = (Some(name.clone()), Some(class.value));
+        if class.never_preempts {
+            spec.preemption_policy = Some("Never".to_owned());
+        }
     }
     Ok(())
 }

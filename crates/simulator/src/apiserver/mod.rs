@@ -1,9 +1,14 @@
 //! What the API server would make of a template: its own admission, and Berth's.
 
+mod additions;
 mod defaults;
 mod limit_range;
 
-use std::{cell::RefCell, collections::HashMap, sync::Arc};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    sync::Arc,
+};
 
 use berth_api::{
     cluster::PinnedAction,
@@ -31,7 +36,10 @@ use berth_core::{
     },
 };
 
-use crate::snapshot::{NotChecked, PodInfo, Snapshot, SnapshotNode, TemplateKey};
+use self::additions::Additions;
+use crate::snapshot::{
+    NotChecked, Owner, PodInfo, Snapshot, SnapshotNode, TemplateKey, WorkloadKey, WrittenSpec,
+};
 
 pub(crate) use defaults::as_daemon;
 
@@ -57,6 +65,10 @@ pub(crate) struct ApiServer<'s> {
     drops_pod_resources: bool,
     /// Each with its template, which keeps the key from being reused.
     seen: RefCell<HashMap<TemplateKey, (PodInfo, Created)>>,
+    /// By namespace and owner.
+    additions: RefCell<HashMap<WorkloadKey, Additions>>,
+    /// The policies that the stored pods were admitted under.
+    stored_catalog: OnceCell<Catalog>,
 }
 
 impl<'s> ApiServer<'s> {
@@ -68,6 +80,8 @@ impl<'s> ApiServer<'s> {
             default_priority_classes: defaults.map(|(name, _)| name.clone()).collect(),
             drops_pod_resources: snapshot.drops_pod_resources(),
             seen: RefCell::default(),
+            additions: RefCell::default(),
+            stored_catalog: OnceCell::new(),
         }
     }
 
@@ -100,7 +114,7 @@ impl<'s> ApiServer<'s> {
         Context { placement_mode, default_priority_classes, ..Context::default() }
     }
 
-    /// A snapshot has no quotas and no failures of the sidecar, so a new pod is taken to get it.
+    /// A snapshot has no failures of the sidecar, so a new pod is taken to get it.
     fn sidecar_support(&self, namespace: &str) -> SidecarSupport {
         let ranges = self.snapshot.limit_ranges.get(namespace).into_iter().flatten();
         let ranges = ranges.flat_map(|(_, items)| items.iter().cloned()).collect();
@@ -194,6 +208,44 @@ impl<'s> ApiServer<'s> {
 
     fn mutate(&self, template: &PodInfo) -> Created {
         let mut draft = template.spec.written.clone();
+        if let Some(owner) = &template.owner {
+            let mut additions = self.additions.borrow_mut();
+            let entry = additions.entry((template.namespace.clone(), owner.clone()));
+            entry
+                .or_insert_with(|| self.learn(&template.namespace, owner).unwrap_or_default())
+                .apply(&mut draft);
+        }
+        self.admit_under(&self.catalog, template, draft)
+    }
+
+    /// Compares the newest of a workload's pods with what its template should have given.
+    fn learn(&self, namespace: &str, owner: &Owner) -> Option<Additions> {
+        let pods = self.snapshot.pods_under(namespace, owner).iter();
+        let stored = pods.max_by_key(|it| it.started.unwrap_or(i64::MAX))?;
+        let source = self.snapshot.stored_owner_of(stored)?;
+        let template = &source.template;
+        let catalog =
+            self.stored_catalog.get_or_init(|| Catalog::new(self.snapshot.policies.clone()));
+        let no_policies = Catalog::default();
+        let catalog =
+            if stored.applied_profiles().next().is_some() { catalog } else { &no_policies };
+        Some(match self.admit_under(catalog, template, template.spec.written.clone()) {
+            Ok((predicted, _))
+                if !source.may_have_older_pods
+                    && predicted.applied_profiles().eq(stored.applied_profiles()) =>
+            {
+                Additions::between(&predicted, stored)
+            }
+            _ => Additions::of_older(template, stored),
+        })
+    }
+
+    fn admit_under(
+        &self,
+        catalog: &Catalog,
+        template: &PodInfo,
+        mut draft: WrittenSpec,
+    ) -> Created {
         if template.is_daemon() {
             as_daemon(&mut draft);
         }
@@ -210,7 +262,7 @@ impl<'s> ApiServer<'s> {
             let is_job = [Kind::Job, Kind::CronJob].into_iter().any(|it| template.is_owned_by(it));
             let sidecar = if is_job { Err(NoSidecar::Job) } else { Ok(&support) };
             let context = Context { sidecar, ..self.context(template.placement_mode()) };
-            let admission = admit(&self.catalog, &pod, namespace, context);
+            let admission = admit(catalog, &pod, namespace, context);
             warnings.extend(admission.remarks());
             let admitted = admission.outcome.map_err(|refusal| Refused(refusal.to_string()))?;
             metadata = Arc::new(admitted.metadata.unwrap_or_default());

@@ -99,6 +99,8 @@ pub struct Audit {
     pub pools: Vec<PoolSummary>,
     /// In order of workload.
     pub findings: Vec<Finding>,
+    /// How many pods wait for a node.
+    pub pending_pods: usize,
     /// The patches that some of them call for.
     pub daemon_sets: BTreeSet<DaemonSetPatch>,
     /// What could not be taken into account.
@@ -112,5 +114,7 @@ pub fn audit(snapshot: &Snapshot, namespace: Option<&str>) -> Audit {
     let mut not_checked = NotChecked::default();
     let findings = Auditor::new(snapshot, &api_server).all(&state, namespace, &mut not_checked);
     let daemon_sets = findings.iter().filter_map(|it| it.patch.clone()).collect();
-    Audit { pools: pools::summarise(&state), findings, daemon_sets, not_checked }
+    let pods = namespace.map_or(&snapshot.pods[..], |it| snapshot.pods_in(it));
+    let pending_pods = pods.iter().filter(|it| it.is_waiting()).count();
+    Audit { pools: pools::summarise(&state), findings, pending_pods, daemon_sets, not_checked }
 }

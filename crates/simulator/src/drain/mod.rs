@@ -104,7 +104,7 @@ pub fn drain(
     snapshot.note_local_volume_gap(notes);
     snapshot.note_gaps("PodDisruptionBudgets", &[Kind::PodDisruptionBudget], notes);
     notes.require(snapshot, &[Kind::Pod, Kind::ClusterPlacement, Kind::Deployment], None);
-    if snapshot.uses_storage(None) {
+    if snapshot.needs_in(None).storage {
         snapshot.note_gaps("volumes", Kind::STORAGE, notes);
     }
 

@@ -61,7 +61,7 @@ impl SafetyChecks<'_> {
             all.push(Obstacle::HoldsReplicas);
         }
         let is_confirmed_by_user = leaves_longhorn(pod, stage);
-        all.extend(match pod.protection {
+        all.extend(match pod.protection() {
             _ if interrupt => None,
             _ if pod.runs_to_completion() && !is_confirmed_by_user => {
                 Some(Obstacle::RunsToCompletion)
@@ -70,10 +70,10 @@ impl SafetyChecks<'_> {
             Protection::Until(end) if end > self.now => Some(Obstacle::Protected(Some(end))),
             Protection::Until(_) | Protection::None => None,
         });
-        if let Some((kind, name)) = &pod.local_volume
+        if let Some((kind, name)) = pod.local_volume()
             && !(delete_local_data || is_confirmed_by_user)
         {
-            let name = name.to_string();
+            let name = name.clone();
             let keeps_its_node = stage == Stage::Workloads && (pod.is_daemon() || pod.is_pinned());
             all.extend(match kind {
                 LocalVolume::EmptyDir => Some(Obstacle::DataLost { kind: "emptyDir", name }),

@@ -15,7 +15,9 @@ use berth_core::{
 };
 use k8s_openapi::api::core::v1::Toleration;
 
-use super::{Explainer, Explanation, Topic, Verdict, advise_longhorn, verdict::requiring};
+use super::{
+    Explainer, Explanation, Topic, Verdict, reported, taints::advise_longhorn, verdict::requiring,
+};
 use crate::{
     audit::{Auditor, DesiredPlacement, FindingType},
     filters::note_unmodelled,
@@ -54,7 +56,9 @@ impl<'s> Explainer<'s> {
         let Some(node) = self.state.node(name) else {
             let is_gone = self.snapshot.knows(Kind::Node);
             let why = if is_gone { "which does not exist" } else { "which could not be read" };
-            return Explanation::new(id, format!("{lead}, {why}."), is_gone, verdict);
+            let mut explanation = Explanation::new(id, format!("{lead}, {why}."), is_gone, verdict);
+            reported::add_to(&mut explanation, pod, self.snapshot);
+            return explanation;
         };
 
         let mut auditor = Auditor::new(self.snapshot, api_server);
@@ -75,6 +79,9 @@ impl<'s> Explainer<'s> {
             None => format!("{lead}, which meets its requirements."),
         };
         let mut explanation = Explanation::new(id, summary, wrong.is_some(), verdict);
+        if pod.phase == Phase::Running {
+            reported::add_to(&mut explanation, pod, self.snapshot);
+        }
         for line in self.why_here(pod, &node.node) {
             explanation.note(Topic::Placement, line);
         }
@@ -251,7 +258,7 @@ fn how_it_leaves(explanation: &mut Explanation, pod: &PodInfo) {
     if !has_hook {
         explanation.note(Topic::Termination, "It has no preStop hook, so SIGTERM comes at once.");
     }
-    if grace > AUTOSCALER_TIMEOUT_SECONDS && pod.protection != Protection::Always {
+    if grace > AUTOSCALER_TIMEOUT_SECONDS && pod.protection() != Protection::Always {
         let message = format!(
             "By default cluster-autoscaler waits only {AUTOSCALER_TIMEOUT_SECONDS}s when it removes a node. Raise its \
              --max-graceful-termination-sec, or annotate the pod cluster-autoscaler.kubernetes.io/safe-to-evict=false."

@@ -8,8 +8,9 @@ use berth_core::model::{
 };
 
 use super::{
-    Explainer, Explanation, Topic, Verdict, advise_longhorn,
+    Explainer, Explanation, Topic, Verdict,
     fix::{self, Fix, FixTarget},
+    taints::advise_longhorn,
 };
 use crate::{
     apiserver::Refused,
@@ -28,9 +29,15 @@ impl<'s> Explainer<'s> {
     pub(super) fn daemon_set(&mut self, workload: &'s Workload) -> Explanation {
         let (id, template) = (&workload.id, &workload.template);
         let pods = self.snapshot.pods_of(id);
-        let lead = format!("{} has {}", id.name, count(pods.len(), "pod"));
-        if let Some(without_nodes) = self.without_nodes(id, &lead, false) {
-            return without_nodes;
+        let lead = format!("{} has {}.", id.name, count(pods.len(), "pod"));
+        let stuck = if workload.is_proposed {
+            None
+        } else {
+            self.stuck_pod(workload, &pods).filter(|it| it.has_problem)
+        };
+        if let Some(mut without_nodes) = self.without_nodes(id, &lead, false) {
+            self.show_refusal(&mut without_nodes, workload, pods.len());
+            return stuck.unwrap_or(without_nodes);
         }
         self.api_server.note_unknowns(template, &mut self.not_checked);
         note_unmodelled(template, &self.state, &mut self.not_checked);
@@ -92,13 +99,21 @@ impl<'s> Explainer<'s> {
             && let Ok(after) = self.coverage(workload, &template.with_spec(draft.clone()))
             && after.feasible_nodes.len() > covered
         {
-            let target = FixTarget::without_pod(workload, template.clone());
+            let target = FixTarget::without_pod(workload, template.clone(), self.snapshot);
             let says = format!("tolerate {}", text::list(&taints, 3));
             let fix = Fix::new(&says, Vec::new(), after.feasible_nodes.len());
             explanation.fixes.push(target.with_patch(fix, Some(&draft), false));
         }
         if covered > pods.len() {
-            self.show_refusal(&mut explanation, workload, 0);
+            self.show_refusal(&mut explanation, workload, pods.len());
+        }
+        if let Some(mut stuck) = stuck {
+            explanation.summary = format!("{} {}", stuck.summary, explanation.summary);
+            explanation.has_problem = true;
+            explanation.notes.append(&mut stuck.notes);
+            stuck.fixes.retain(|it| !explanation.fixes.contains(it));
+            explanation.fixes.splice(0..0, stuck.fixes);
+            explanation.preemption = stuck.preemption;
         }
         explanation
     }

@@ -1,134 +1,57 @@
-//! Why a pod is Pending, is where it is, or would fit.
+//! Why a pod is Pending, cannot start, is where it is, or would fit, and why a node cannot go.
 
+mod answer;
+mod autoscalers;
 mod bound_pod;
+mod claims;
 mod daemon_set;
+mod drivers;
+mod find;
 mod fix;
+mod headroom;
 mod manifests;
 mod near_miss;
+mod new_node;
+mod node_removal;
+mod pending;
+mod priority;
+mod quota;
+mod reported;
+mod rollout;
+mod starting;
+mod taints;
 mod verdict;
 mod workload;
 
-use std::{collections::BTreeSet, sync::Arc};
-
-use berth_core::model::{
-    kind::{Kind, ObjectId},
-    taint::Taint,
-    text::{self, count},
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
 };
-use serde::Serialize;
 
+use berth_core::model::kind::{Kind, ObjectId};
+use k8s_openapi::jiff::Timestamp;
+
+use self::manifests::Together;
 use crate::{
-    apiserver::{ApiServer, Refused},
-    filters::{ClusterState, note_preemption, note_unmodelled},
-    longhorn,
-    snapshot::{NotChecked, NotFound, Phase, PodInfo, Snapshot},
+    apiserver::ApiServer,
+    filters::ClusterState,
+    snapshot::{NotChecked, NotFound, Phase, PodInfo, Snapshot, storage::Volume},
 };
 
+pub use answer::{Explanation, Headroom, Note, Preemption, Topic};
+pub use find::{find, find_custom, needs_of_starting_pods};
 pub use fix::Fix;
 pub use verdict::{Cause, FilterFailure, NodeVerdict, Verdict};
-
-/// The answer for one pod or workload.
-#[derive(Debug, Serialize)]
-pub struct Explanation {
-    /// What it is about.
-    #[serde(flatten)]
-    pub id: ObjectId,
-    /// The answer, in one sentence.
-    pub summary: String,
-    /// Whether something is wrong.
-    #[serde(rename = "hasProblem")]
-    pub has_problem: bool,
-    /// Where the pod can go, and why not elsewhere.
-    #[serde(flatten)]
-    pub verdict: Verdict,
-    /// What else there is to know.
-    pub notes: Vec<Note>,
-    /// Changes that were each tried, and worked. The smallest is first.
-    pub fixes: Vec<Fix>,
-}
-
-/// Something to know about a pod.
-#[derive(Debug, Serialize)]
-pub struct Note {
-    /// What it is about.
-    pub topic: Topic,
-    /// The note.
-    pub message: String,
-}
-
-/// What a [`Note`] is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Topic {
-    /// Why a pod is on its node.
-    Placement,
-    /// How it will terminate.
-    Termination,
-    /// Something that may do harm.
-    Warning,
-    /// Anything else.
-    Remark,
-}
-
-impl Explanation {
-    fn new(id: &ObjectId, summary: String, has_problem: bool, verdict: Verdict) -> Self {
-        Self { id: id.clone(), summary, has_problem, verdict, notes: Vec::new(), fixes: Vec::new() }
-    }
-
-    /// For an object that has nothing to schedule, which is no problem.
-    fn inactive(id: &ObjectId, state: &str) -> Self {
-        Self::new(id, format!("{} {state}.", id.name), false, Verdict::default())
-    }
-
-    fn refused(id: &ObjectId, why: &Refused) -> Self {
-        let summary = format!("New pods of {} are refused: {why}.", id.name);
-        Self::new(id, summary, true, Verdict::default())
-    }
-
-    fn note(&mut self, topic: Topic, message: impl Into<String>) {
-        self.notes.push(Note { topic, message: message.into() });
-    }
-}
-
-/// The objects that a user means. With no name that is every workload, or every Pending pod.
-pub fn find(
-    snapshot: &Snapshot,
-    kind: Kind,
-    namespace: Option<&str>,
-    name: Option<&str>,
-) -> Result<Vec<ObjectId>, NotFound> {
-    let pods =
-        snapshot.pods().filter(|pod| kind == Kind::Pod && (name.is_some() || pod.is_waiting()));
-    let pods = pods.map(|it| (&*it.namespace, &*it.name));
-    let workloads = snapshot.workloads.keys().filter(|id| id.kind == kind);
-    let all = pods.chain(workloads.map(|it| (&*it.namespace, &*it.name)));
-    let here = all.clone().filter(|it| namespace.is_none_or(|wanted| wanted == it.0));
-    let found = here.clone().filter(|it| name.is_none_or(|wanted| wanted == it.1));
-    let found: Vec<_> = found
-        .map(|(namespace, name)| ObjectId { kind, namespace: namespace.into(), name: name.into() })
-        .collect();
-    if !found.is_empty() {
-        return Ok(found);
-    }
-    let gap = snapshot.gap(kind).map(|why| NotFound::KindUnread { kind, why });
-    let Some(name) = name else { return gap.map_or(Ok(found), Err) };
-    let mut hint = match all.clone().find(|it| it.1 == name) {
-        Some((other, _)) => format!("; did you mean -n {other}?"),
-        None => text::suggestion(name, here.map(|it| it.1)),
-    };
-    if hint.is_empty() {
-        snapshot.check_namespace(namespace)?;
-        gap.map_or(Ok(()), Err)?;
-        hint = kind.where_to_look();
-    }
-    let place = namespace.map_or("any namespace".to_owned(), |it| format!("namespace {it}"));
-    Err(NotFound::InNamespace { kind, name: name.to_owned(), place, hint })
-}
 
 /// Answers questions about one snapshot.
 pub struct Explainer<'s> {
     snapshot: &'s Snapshot,
     state: ClusterState<'s>,
     api_server: ApiServer<'s>,
+    /// How many further replicas of each workload are tried.
+    most_headroom: usize,
+    /// The time, by which an annotation that protects a pod for a while may have run out.
+    pub now: Timestamp,
     /// What the answers so far could not take into account.
     pub not_checked: NotChecked,
 }
@@ -138,31 +61,73 @@ impl<'s> Explainer<'s> {
     pub fn new(snapshot: &'s Snapshot) -> Self {
         let mut not_checked = NotChecked::default();
         snapshot.note_basic_gaps(&mut not_checked);
-        let api_server = ApiServer::current(snapshot);
-        Self { snapshot, state: ClusterState::new(snapshot), api_server, not_checked }
+        Self {
+            snapshot,
+            state: ClusterState::new(snapshot),
+            api_server: ApiServer::current(snapshot),
+            most_headroom: 0,
+            now: Timestamp::MIN,
+            not_checked,
+        }
     }
 
-    /// Explains pods and workloads. Each is checked alone, and then the manifests among them together.
-    pub fn explain(&mut self, ids: &[ObjectId]) -> Result<Vec<Explanation>, NotFound> {
-        // A workload that is both named and in a file must not compete with itself for room.
-        let mut seen = BTreeSet::new();
-        let ids = ids.iter().filter(|id| seen.insert(*id));
-        let mut all = ids.map(|id| self.one(id)).collect::<Result<Vec<_>, _>>()?;
-        self.together(&mut all);
-        for explanation in &mut all {
-            explanation.notes.sort_by_key(|note| note.topic);
-            if !explanation.has_problem {
-                let kinds = [Kind::Pod, Kind::PlacementProfile, Kind::PlacementPool];
-                self.not_checked.require(self.snapshot, &kinds, None);
-            } else if explanation.verdict.may_need_other_pods() {
-                self.not_checked.require(self.snapshot, &[Kind::Pod], None);
-            }
+    /// The pods that have a node and cannot start, and the workloads whose pods are refused.
+    pub fn stuck(&mut self, namespace: Option<&str>) -> Vec<ObjectId> {
+        let snapshot = self.snapshot;
+        let pods = namespace.map_or(&snapshot.pods[..], |it| snapshot.pods_in(it));
+        self.not_checked.require(snapshot, &[Kind::Pod], namespace);
+        for pod in pods.iter().filter(|it| it.phase == Phase::Pending && it.node.is_some()) {
+            starting::note_gaps(pod, snapshot, &mut self.not_checked);
         }
+        let pods = pods.iter().filter(|pod| starting::Obstacle::of(pod, snapshot).is_some());
+        let workloads = snapshot.workloads.values().filter(|it| {
+            namespace.is_none_or(|name| name == it.id.namespace)
+                && it.id.kind != Kind::Custom
+                && it.owner.as_ref().is_none_or(|owner| owner.workload_kind().is_none())
+                && reported::refusal(it, snapshot).is_some()
+        });
+        pods.map(|it| it.id()).chain(workloads.map(|it| it.id.clone())).collect()
+    }
+
+    /// Explains objects one at a time, so that only one answer need be held. Each is checked alone,
+    /// and each manifest also beside those before it. Pods that are alike share one answer.
+    pub fn explain_each<E: From<NotFound>>(
+        &mut self,
+        ids: &[ObjectId],
+        mut take: impl FnMut(Explanation) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let groups = group_alike(ids, self.snapshot);
+        self.most_headroom =
+            headroom::most_to_try(groups.iter().filter(|it| it.0.kind != Kind::Pod).count());
+        let mut together = Together::new(groups.iter().map(|it| it.0), self.snapshot);
+        for (id, alike) in groups {
+            let mut explanation = Explanation { alike, ..self.one(id)? };
+            if let Some(together) = &mut together {
+                together.add(&mut explanation, &self.api_server);
+            }
+            self.finish(&mut explanation);
+            take(explanation)?;
+        }
+        Ok(())
+    }
+
+    /// The same, all at once.
+    pub fn explain(&mut self, ids: &[ObjectId]) -> Result<Vec<Explanation>, NotFound> {
+        let mut all = Vec::new();
+        self.explain_each(ids, |it| {
+            all.push(it);
+            Ok::<_, NotFound>(())
+        })?;
         Ok(all)
     }
 
     fn one(&mut self, id: &ObjectId) -> Result<Explanation, NotFound> {
         Ok(match (self.snapshot.workloads.get(id), self.snapshot.pod(&id.namespace, &id.name)) {
+            _ if id.kind == Kind::Node
+                && let Some(node) = self.state.node(&id.name) =>
+            {
+                self.node_removal(id, node.index)
+            }
             (Some(workload), _) if id.kind == Kind::DaemonSet => self.daemon_set(workload),
             (Some(workload), _) => self.workload(workload),
             (None, Some(pod)) if id.kind == Kind::Pod => self.pod(id, pod),
@@ -171,40 +136,50 @@ impl<'s> Explainer<'s> {
     }
 
     fn pod(&mut self, id: &ObjectId, pod: &'s Arc<PodInfo>) -> Explanation {
-        match (&pod.node, pod.phase) {
-            (_, Phase::Finished) => {
+        match (&pod.node, pod.phase, pod.report.as_ref().and_then(|it| it.failure.as_ref())) {
+            (_, Phase::Finished, Some(failure)) => {
+                let summary = format!(
+                    "{} has failed. Its status says: {}",
+                    id.name,
+                    reported::quote(failure)
+                );
+                Explanation::new(id, summary, true, Verdict::default())
+            }
+            (_, Phase::Finished, None) => {
                 Explanation::inactive(id, "has finished, and uses no resources")
             }
-            (None, Phase::Terminating) => {
+            (None, Phase::Terminating, _) => {
                 Explanation::inactive(id, "has been deleted, and will not be scheduled")
             }
-            (None, _) => self.waiting(id, pod, &format!("{} is Pending", id.name)),
-            (Some(node), _) => self.bound_pod(id, pod, node),
+            (None, ..) => self.waiting(id, pod, &format!("{} is Pending", id.name)),
+            (Some(node), ..) => {
+                let cannot_start = self.cannot_start(id, pod, &id.name);
+                cannot_start.unwrap_or_else(|| self.bound_pod(id, pod, node))
+            }
         }
     }
 
-    /// Explains a pod that exists and has no node. `lead` says so.
-    fn waiting(&mut self, id: &ObjectId, pod: &'s Arc<PodInfo>, lead: &str) -> Explanation {
-        if let Some(without_nodes) = self.without_nodes(id, lead, true) {
-            return without_nodes;
+    /// Records what an answer depends on.
+    fn finish(&mut self, explanation: &mut Explanation) {
+        let undecided = self.state.take_undecided();
+        if explanation.has_problem {
+            self.not_checked.extend(undecided);
+            if explanation.verdict.may_need_other_pods() {
+                self.not_checked.require(self.snapshot, &[Kind::Pod], None);
+            }
+        } else {
+            if !undecided.is_empty() {
+                explanation.summary.push_str(
+                    " That holds only if its devices can be allocated, which Berth could not tell.",
+                );
+            }
+            for note in undecided {
+                self.not_checked.insert_undecided(note);
+            }
+            let kinds = [Kind::Pod, Kind::PlacementProfile, Kind::PlacementPool];
+            self.not_checked.require(self.snapshot, &kinds, None);
         }
-        let verdict = Verdict::of(pod, &self.state, &self.api_server);
-        note_unmodelled(pod, &self.state, &mut self.not_checked);
-        if !verdict.feasible_nodes.is_empty() {
-            let unseen = "the scheduler's own settings and extenders, and whether it is running";
-            self.not_checked.insert(unseen);
-            let outlook = match pod.other_scheduler() {
-                Some(name) => format!("check that its scheduler, {name}, is running"),
-                None => "it should be scheduled soon".to_owned(),
-            };
-            let nodes = count(verdict.feasible_nodes.len(), "node");
-            let summary = format!("{lead}, but fits {nodes}; {outlook}.");
-            return Explanation::new(id, summary, false, verdict);
-        }
-        let mut explanation =
-            Explanation::new(id, format!("{lead}: {}.", verdict.nearest_miss()), true, verdict);
-        self.advise(&mut explanation, &fix::FixTarget::waiting(pod, self.snapshot), pod);
-        explanation
+        explanation.notes.sort_by_key(|note| note.topic);
     }
 
     /// The answer when no node could be read, since "fits nowhere" would then be a guess.
@@ -213,43 +188,44 @@ impl<'s> Explainer<'s> {
             return None;
         }
         let why = self.snapshot.gap(Kind::Node)?;
-        let summary = format!("{lead}. Berth cannot tell where it fits: {why}.");
+        let summary = format!("{lead} Berth cannot tell where it fits: {why}.");
         Some(Explanation::new(id, summary, has_problem, Verdict::default()))
-    }
-
-    /// Adds the fixes for a pod that fits nowhere.
-    fn advise(&mut self, explanation: &mut Explanation, target: &fix::FixTarget, pod: &PodInfo) {
-        note_preemption(pod, &self.state, &mut self.not_checked);
-        explanation.fixes =
-            fix::search(target, &explanation.verdict, &mut self.state, &self.api_server);
-        if !explanation.fixes.is_empty() && self.api_server.other_webhooks().next().is_some() {
-            self.api_server.note_unknowns(pod, &mut self.not_checked);
-        }
-        if explanation.fixes.is_empty() && !self.state.nodes().is_empty() {
-            let message = "No small change to the pod or to a node makes it fit. Remove what keeps it off the closest node, or add a node.";
-            explanation.note(Topic::Remark, message);
-        }
-        let nearest =
-            explanation.verdict.causes.first().and_then(|it| self.state.nodes().get(it.nearest));
-        if let Some(node) = nearest {
-            advise_longhorn(explanation, pod, node.node.blocking_taints.iter());
-        }
     }
 }
 
-/// Longhorn writes its pods' tolerations from a setting, so that is what must change.
-fn advise_longhorn<'a>(
-    explanation: &mut Explanation,
-    pod: &PodInfo,
-    taints: impl Iterator<Item = &'a Taint>,
-) {
-    let missing: Vec<_> =
-        taints.filter(|it| !it.is_lifecycle() && !it.is_tolerated_by(pod.tolerations())).collect();
-    if longhorn::owns(pod) && !missing.is_empty() {
-        let message = format!(
-            "Longhorn manages its own pods' tolerations. To allow them on tainted nodes, change its taint-toleration setting to {}",
-            longhorn::setting(pod, missing)
-        );
-        explanation.note(Topic::Remark, message);
+/// Each object once, in order, with the names of the later pods that would get the same answer.
+fn group_alike<'a>(ids: &'a [ObjectId], snapshot: &Snapshot) -> Vec<(&'a ObjectId, Vec<String>)> {
+    let likeness = |id: &ObjectId| {
+        let pod = snapshot
+            .pod(&id.namespace, &id.name)
+            .filter(|_| id.kind == Kind::Pod && !snapshot.workloads.contains_key(id))?;
+        let report = pod.report.as_deref().cloned().unwrap_or_default();
+        let failure = report.waiting.map(|it| (it.container, it.reason));
+        // An ephemeral volume or a claim from a template is one pod's alone.
+        let claims: Vec<_> = pod.volumes.iter().map(Volume::claim_name).collect::<Option<_>>()?;
+        let is_comparable = if pod.is_waiting() {
+            report.claim_names.is_empty()
+        } else {
+            pod.is_active() && failure.is_some()
+        };
+        is_comparable.then_some((
+            pod.template_key(),
+            pod.owner.clone()?,
+            claims,
+            report.unschedulable.is_some(),
+            report.nominated_node,
+            failure,
+        ))
+    };
+    let (mut seen, mut firsts) = (HashSet::new(), HashMap::new());
+    let mut groups: Vec<(_, Vec<_>)> = Vec::new();
+    for id in ids.iter().filter(|id| seen.insert(*id)) {
+        let position =
+            likeness(id).map_or(groups.len(), |key| *firsts.entry(key).or_insert(groups.len()));
+        match groups.get_mut(position) {
+            Some((_, alike)) => alike.push(id.name.clone()),
+            None => groups.push((id, Vec::new())),
+        }
     }
+    groups
 }

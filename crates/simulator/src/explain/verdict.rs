@@ -60,6 +60,7 @@ pub struct Cause {
     pub varies: bool,
     /// What looks like a typo, and which profile asked for what.
     pub hints: Vec<String>,
+    pub(super) has_typo: bool,
     pub(super) nearest: usize,
     pub(super) distance: u32,
 }
@@ -113,6 +114,10 @@ impl Verdict {
             {
                 reasons = vec![pinned];
             }
+            // The same goes for the node of a DaemonSet's pod.
+            if let Some(&other) = reasons.iter().find(|it| pod.is_daemon() && it.is_on_name()) {
+                reasons = vec![other];
+            }
             if reasons.is_empty() {
                 verdict.feasible_nodes.push(name);
                 continue;
@@ -137,6 +142,7 @@ impl Verdict {
                 }),
                 reasons: reasons_shown,
                 hints: hints.flatten().collect(),
+                has_typo: shown().any(|it| typo(it).is_some()),
                 nearest: node.index,
                 distance: shown()
                     .map(|it| if typo(it).is_some() { 1 } else { it.distance() })

@@ -7,11 +7,11 @@ use berth_core::model::{
     text::{self, count},
 };
 
-use super::{Explainer, Explanation, Topic, Verdict, fix::FixTarget};
+use super::{Explainer, Explanation, Topic, Verdict, fix::FixTarget, headroom, reported};
 use crate::{
     filters::{PreFilterState, describe, note_unmodelled},
     replacement::{Replacement, simulate_replacement},
-    snapshot::{PodInfo, Workload},
+    snapshot::{Phase, PodInfo, QuotaLedger, Rollout, Workload},
 };
 
 impl<'s> Explainer<'s> {
@@ -24,16 +24,52 @@ impl<'s> Explainer<'s> {
         if id.kind == Kind::Job && workload.replicas == 0 && pods.is_empty() {
             return Explanation::inactive(id, "has finished or is suspended, and has no pods");
         }
+        let ledger = QuotaLedger::new(self.snapshot, &id.namespace);
+        let mut explanation = self
+            .stuck_pod(workload, &pods)
+            .unwrap_or_else(|| self.new_pod(workload, &pods, &ledger));
+        self.show_refusal(&mut explanation, workload, pods.len());
+        if !explanation.has_problem
+            && !self.state.nodes().is_empty()
+            && pods.iter().all(|it| !it.is_waiting())
+        {
+            let (numbers, api_server) =
+                (pods.len()..pods.len() + self.most_headroom, &self.api_server);
+            let (more, limit) = self.state.without(&[], |state| {
+                headroom::fill(workload, numbers, state, &mut { ledger }, api_server)
+            });
+            headroom::add_to(&mut explanation, more, limit.as_ref());
+            if more == 0 && workload.rollout == Rollout::Surging && !pods.is_empty() {
+                let message = "Its next rollout will stall, as a new pod must start before an old one stops. Set maxUnavailable to 1.";
+                explanation.note(Topic::Warning, message);
+            }
+        }
+        explanation
+    }
+
+    /// Explains one of a workload's pods that has no node or cannot start, if there is any.
+    pub(super) fn stuck_pod(
+        &mut self,
+        workload: &'s Workload,
+        pods: &[&'s Arc<PodInfo>],
+    ) -> Option<Explanation> {
+        let id = &workload.id;
         let waiting: Vec<_> = pods.iter().copied().filter(|pod| pod.is_waiting()).collect();
         let fits = |pod: &&&Arc<PodInfo>| PreFilterState::new(pod, &self.state).choose().is_ok();
         let Some(pod) = waiting.iter().take(20).find(|it| !fits(it)).or(waiting.first()) else {
-            return self.new_pod(workload, &pods);
+            let mut unready = pods.iter().filter(|it| it.phase != Phase::Ready);
+            return unready.find_map(|pod| {
+                self.cannot_start(id, pod, &format!("Pod {} of {}", pod.name, id.name))
+            });
         };
         let all = count(pods.len(), "pod");
         let lead = format!("{} has {} of {all} Pending", id.name, waiting.len());
         let mut explanation = self.waiting(id, pod, &lead);
-        explanation.note(Topic::Remark, format!("The nodes and fixes are for {pod} only."));
-        explanation
+        explanation.note(
+            Topic::Remark,
+            format!("The nodes and fixes are for pod {}/{} only.", pod.namespace, pod.name),
+        );
+        Some(explanation)
     }
 
     /// Checks one more pod of a workload whose `pods` all have nodes.
@@ -41,6 +77,7 @@ impl<'s> Explainer<'s> {
         &mut self,
         workload: &'s Workload,
         pods: &[&'s Arc<PodInfo>],
+        ledger: &QuotaLedger,
     ) -> Explanation {
         let (id, name) = (&workload.id, &workload.id.name);
         let template = self.snapshot.new_pod(workload, pods.len());
@@ -50,25 +87,28 @@ impl<'s> Explainer<'s> {
             Ok(created) => created,
             Err(why) => return Explanation::refused(id, &why),
         };
+        if workload.id.kind == Kind::Custom {
+            self.not_checked.insert(format!(
+                "what the controller of a {} adds to its pod template",
+                id.kind_name()
+            ));
+        }
+        self.snapshot.mention_gaps("quota", &[Kind::ResourceQuota], &mut self.not_checked);
+        let missing = workload.replicas.saturating_sub(pods.len());
+        if missing > 0
+            && let Err(why) = ledger.clone().admit(&pod)
+        {
+            let mut explanation = Explanation::refused(id, &why);
+            self.advise_on_quota(&mut explanation, workload, &pod, ledger, missing);
+            return explanation;
+        }
         let lead = format!("{name} has {}", count(pods.len(), "pod"));
-        if let Some(mut without_nodes) = self.without_nodes(id, &lead, false) {
-            self.show_refusal(&mut without_nodes, workload, pods.len());
+        if let Some(without_nodes) = self.without_nodes(id, &format!("{lead}."), false) {
             return without_nodes;
         }
         note_unmodelled(&pod, &self.state, &mut self.not_checked);
         let verdict = Verdict::of(&pod, &self.state, &self.api_server);
         let fit = verdict.feasible_nodes.len();
-        let outlook = match fit {
-            0 => format!("would not fit: {}", verdict.nearest_miss()),
-            _ => format!("would fit {fit} of {}", count(verdict.nodes.len(), "node")),
-        };
-        let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
-        let summary = match pods.len() {
-            0 if id.kind == Kind::Pod => format!("{name} {outlook}."),
-            0 if workload.is_proposed => format!("A pod of {name} {outlook}."),
-            0 => format!("{name} has no pods. A new one {outlook}."),
-            _ => format!("{lead}, on {}. One more {outlook}.", text::list(nodes, 3)),
-        };
         // A workload that has filled its nodes is in trouble only if it could not replace a pod.
         let api_server = &self.api_server;
         let is_replaceable = fit == 0
@@ -78,7 +118,8 @@ impl<'s> Explainer<'s> {
                     self.state.without(&[old], |it| simulate_replacement(old, it, api_server));
                 matches!(next, Replacement::Placed(..))
             });
-        let mut explanation = Explanation::new(id, summary, fit == 0 && !is_replaceable, verdict);
+        let mut explanation =
+            Explanation::new(id, String::new(), fit == 0 && !is_replaceable, verdict);
         for warning in warnings.iter() {
             explanation.note(Topic::Warning, warning);
         }
@@ -87,14 +128,24 @@ impl<'s> Explainer<'s> {
             explanation.note(Topic::Remark, format!("A new pod gets the profile {names}."));
         }
 
-        if is_replaceable {
+        let outlook = if is_replaceable {
             let message = "A replacement for one of its pods would fit, once that has gone.";
             explanation.note(Topic::Remark, message);
+            format!("would not fit: {}", explanation.verdict.nearest_miss())
         } else if fit == 0 {
-            self.advise(&mut explanation, &FixTarget::without_pod(workload, template), &pod);
-        }
+            let target = FixTarget::without_pod(workload, template, self.snapshot);
+            format!("would not fit: {}", self.diagnose(&mut explanation, &target, &pod))
+        } else {
+            format!("would fit {fit} of {}", count(explanation.verdict.nodes.len(), "node"))
+        };
+        let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
+        explanation.summary = match pods.len() {
+            0 if id.kind == Kind::Pod => format!("{name} {outlook}."),
+            0 if workload.is_proposed => format!("A pod of {name} {outlook}."),
+            0 => format!("{name} has no pods. A new one {outlook}."),
+            _ => format!("{lead}, on {}. One more {outlook}.", text::list(nodes, 3)),
+        };
         self.note_pinning(&mut explanation, &pod);
-        self.show_refusal(&mut explanation, workload, pods.len());
         explanation
     }
 
@@ -129,26 +180,25 @@ impl<'s> Explainer<'s> {
         pods: usize,
     ) {
         let snapshot = self.snapshot;
-        let name = &workload.id.name;
         if workload.is_proposed {
             return;
         }
-        let report = |it: &'_ Workload| {
-            // A ReplicaSet's condition is cleared when it recovers, but its events linger.
-            let keeps_condition = matches!(
-                it.id.kind,
-                Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController
-            );
-            match &it.failure {
-                Some(message) if it.replicas > 0 => Some(message.clone()),
-                _ if keeps_condition || it.replicas <= pods => None,
-                _ => snapshot.refusals.get(&it.uid).map(|(_, message)| message.clone()),
+        if let Some(message) = reported::refusal(workload, snapshot) {
+            let refused = Explanation::refused(&workload.id, message.trim_end_matches('.'));
+            if !explanation.has_advice()
+                && let Ok((pod, _)) =
+                    self.api_server.create(&snapshot.new_pod(workload, pods), None)
+            {
+                let ledger = QuotaLedger::new(snapshot, &workload.id.namespace);
+                self.advise_on_quota(
+                    explanation,
+                    workload,
+                    &pod,
+                    &ledger,
+                    workload.replicas.saturating_sub(pods),
+                );
             }
-        };
-        if let Some(message) = snapshot.children(&workload.id).chain([workload]).find_map(report) {
-            explanation.summary =
-                format!("New pods of {name} are refused: {}.", message.trim_end_matches('.'));
-            explanation.has_problem = true;
+            (explanation.summary, explanation.has_problem) = (refused.summary, true);
         } else if workload.replicas == 0 {
             let message = "It wants no pods now: it is scaled to zero, suspended or finished.";
             explanation.note(Topic::Remark, message);

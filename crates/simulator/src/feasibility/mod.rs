@@ -3,6 +3,7 @@
 //! [`explain`](crate::explain) needs every node and pod. This makes do with whatever is known, down
 //! to nothing at all, and reports only what more knowledge would not overturn.
 
+mod nodes;
 mod rollout;
 mod taints;
 
@@ -11,6 +12,7 @@ use std::collections::BTreeSet;
 use berth_core::{
     admission::outcome::{Refusal, Unusable},
     model::{
+        field_path::FieldPath,
         kind::Kind,
         pod::PodSpec,
         selector::{Labels, Requirement},
@@ -25,11 +27,9 @@ use crate::{
     snapshot::{LoadError, PodInfo, Snapshot, Workload, storage::ClaimState},
 };
 
-pub use rollout::{DomainCount, RolloutConflict};
+pub use nodes::NoNode;
+pub use rollout::{DomainCount, RolloutCause, RolloutConflict};
 pub use taints::{BlockingTaints, Domains};
-
-/// The label that sets each node apart.
-pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 /// What is known of the cluster that some manifests are for.
 pub struct KnownCluster<'s> {
@@ -69,10 +69,14 @@ impl<'s> KnownCluster<'s> {
         Self { snapshot, api_server: ApiServer::current(snapshot), taints }
     }
 
-    /// Reads the manifest of a pod or a workload, which names its namespace.
-    pub fn of(&self, kind: Kind, json: &[u8]) -> Result<Feasibility<'s>, LoadError> {
-        let workload =
-            Workload::proposed(kind, json).map_err(|it| LoadError::new(Some(kind), &it))?;
+    /// Reads the manifest of a pod or a workload, which names its namespace. One of a custom kind
+    /// may have several templates.
+    pub fn of(&self, kind: Kind, json: &[u8]) -> Result<Vec<Feasibility<'s>>, LoadError> {
+        let all = Workload::proposed(kind, json).map_err(|it| LoadError::new(Some(kind), &it))?;
+        Ok(all.into_iter().map(|it| self.admit(it)).collect())
+    }
+
+    fn admit(&self, workload: Workload) -> Feasibility<'s> {
         let template = &workload.template;
         let (pod, entry) = match (self.unknown(template), self.api_server.create(template, None)) {
             (Some(what), _) => (template.clone(), AdmissionOutcome::Unknown(what)),
@@ -81,7 +85,7 @@ impl<'s> KnownCluster<'s> {
                 (template.clone(), AdmissionOutcome::Refused(refused.to_string()))
             }
         };
-        Ok(Feasibility { snapshot: self.snapshot, workload, pod, entry })
+        Feasibility { snapshot: self.snapshot, workload, pod, entry }
     }
 
     fn unknown(&self, pod: &PodInfo) -> Option<&'static str> {
@@ -109,6 +113,16 @@ impl Feasibility<'_> {
     /// The pod's spec, with what admission adds.
     pub fn spec(&self) -> &PodSpec {
         self.pod.placement()
+    }
+
+    /// Where the manifest has the pod's template.
+    pub fn template_path(&self) -> FieldPath {
+        self.workload.id.template_path()
+    }
+
+    /// Whether admission gives it any profile.
+    pub fn has_profiles(&self) -> bool {
+        self.pod.applied_profiles().next().is_some()
     }
 
     /// The pod's labels.

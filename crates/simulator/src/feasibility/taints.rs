@@ -32,7 +32,7 @@ pub struct Domains {
 
 impl Feasibility<'_> {
     /// Whether a taint would keep the pod away, whatever else the cluster does.
-    fn is_barred_by(&self, taint: &Taint) -> bool {
+    pub(super) fn is_barred_by(&self, taint: &Taint) -> bool {
         let schedulable = self.snapshot.policies.cluster.as_ref().and_then(|it| it.schedulable);
         let is_lifted = taint.is_control_plane() && schedulable == Some(Schedulable::Always);
         // The API server may add a toleration for each device that a pod requests.
@@ -47,7 +47,7 @@ impl Feasibility<'_> {
         taints.into_iter().filter(|it| self.is_barred_by(it)).cloned().collect()
     }
 
-    fn selected_nodes(&self) -> impl Iterator<Item = &SnapshotNode> {
+    pub(super) fn selected_nodes(&self) -> impl Iterator<Item = &SnapshotNode> {
         self.snapshot.nodes.values().map(|it| &**it).filter(|it| self.pod.spec.nodes.matches(it))
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use berth_core::model::text;
 
-use super::{ClaimProblem, Reason, Rule, Skew, VolumeProblem};
+use super::{ClaimProblem, DeviceClaimProblem, DeviceProblem, Reason, Rule, Skew, VolumeProblem};
 use crate::snapshot::{PodTerm, Resource};
 
 /// The reasons without those that only repeat another.
@@ -120,6 +120,9 @@ impl fmt::Display for Reason<'_> {
                 "a topology spread constraint needs the label {key}, which the node lacks"
             ),
             Self::Skew(skew) => write!(f, "{skew}"),
+            Self::Claim { name, problem: problem @ ClaimProblem::NotCreated { pod } } => {
+                write!(f, "PersistentVolumeClaim {pod}-{name} {problem}")
+            }
             Self::Claim { name, problem } => write!(f, "PersistentVolumeClaim {name} {problem}"),
             Self::Volume { claim, problem } => write!(f, "PersistentVolumeClaim {claim} {problem}"),
             Self::Zone { volume, key, zones, found } => write!(
@@ -137,6 +140,18 @@ impl fmt::Display for Reason<'_> {
                 f,
                 "{driver} has {attached} attached to the node and the pod needs {new} more, above its limit of {limit}"
             ),
+            Self::DriverMissing(driver) => {
+                write!(f, "the CSI driver {driver} does not run on the node")
+            }
+            Self::FeatureMissing(feature) => {
+                write!(f, "the node does not declare the feature {feature}")
+            }
+            Self::DeviceClaim { name, problem } => write!(f, "ResourceClaim {name} {problem}"),
+            // Only an extended resource has a slash in its name.
+            Self::Device { claim, problem } if claim.contains('/') => {
+                write!(f, "{claim} {problem}")
+            }
+            Self::Device { claim, problem } => write!(f, "ResourceClaim {claim} {problem}"),
         }
     }
 }
@@ -155,6 +170,58 @@ impl fmt::Display for ClaimProblem<'_> {
             Self::ClassMissing(class) => {
                 write!(f, "needs StorageClass {class}, which does not exist")
             }
+            Self::NotCreated { .. } => f.write_str("has not been created for its ephemeral volume"),
+            Self::NotOwned => f.write_str(
+                "has the name that an ephemeral volume needs, but was not created for this pod",
+            ),
+        }
+    }
+}
+
+impl fmt::Display for DeviceClaimProblem<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing => f.write_str("does not exist"),
+            Self::TemplateMissing(name) => {
+                write!(f, "needs ResourceClaimTemplate {name}, which does not exist")
+            }
+            Self::NotCreated => f.write_str("has not been created from its template"),
+            Self::NotOwned => f.write_str("was not created for this pod"),
+            Self::Deleting => f.write_str("is being deleted"),
+            Self::ClassMissing(class) => {
+                write!(f, "needs DeviceClass {class}, which does not exist")
+            }
+        }
+    }
+}
+
+impl fmt::Display for DeviceProblem<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::AllocatedElsewhere => {
+                f.write_str("has been allocated devices that the node cannot reach")
+            }
+            Self::NoSlice { class } => write!(
+                f,
+                "needs a device of DeviceClass {class}, and no ResourceSlice gives the node one"
+            ),
+            Self::TooFew { class, needed, matching } => write!(
+                f,
+                "needs {} of DeviceClass {class}, and the node has {matching} that it selects",
+                text::count(needed, "device")
+            ),
+            Self::Tainted { class } => write!(
+                f,
+                "does not tolerate the taints of the node's devices of DeviceClass {class}"
+            ),
+            Self::Taken { class, needed, free, matching } => write!(
+                f,
+                "needs {} of DeviceClass {class}, and {free} of the node's {matching} are free",
+                text::count(needed, "device")
+            ),
+            Self::NoCombination => f.write_str(
+                "finds no set of free devices that meets all the requests and constraints together",
+            ),
         }
     }
 }

@@ -1,18 +1,26 @@
-//! kube-scheduler 1.34's filters, with the evidence kept.
+//! kube-scheduler's filters, with the evidence kept.
 //!
 //! A [`PreFilterState`] prepares each filter once for a pod, and then filters nodes. Where the real
 //! scheduler stops at a node's first failure, it goes on to find them all.
 
+mod device_selector;
+mod device_usage;
+mod groups;
 mod messages;
 mod plugins;
+mod preemption;
 mod reason;
 mod state;
 mod topology;
 mod unmodelled;
 
 pub(crate) use messages::{describe, worth_showing};
+pub(crate) use plugins::dynamic_resources::drivers_of_class;
+pub(crate) use preemption::{NoPreemption, Victims, preempt};
 pub use reason::Plugin;
-pub(crate) use reason::{ClaimProblem, Reason, Rule, Skew, VolumeProblem};
+pub(crate) use reason::{
+    ClaimProblem, DeviceClaimProblem, DeviceProblem, Reason, Rule, Skew, VolumeProblem,
+};
 pub(crate) use state::{ClusterState, NodeInfo};
 pub(crate) use unmodelled::{note_preemption, note_unmodelled};
 

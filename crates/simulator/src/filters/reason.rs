@@ -23,6 +23,8 @@ pub enum Plugin {
     VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
+    DynamicResources,
+    NodeDeclaredFeatures,
 }
 
 /// Where in a pod a requirement on nodes is written.
@@ -54,6 +56,10 @@ pub(crate) enum Reason<'a> {
     DiskInUse { disk: &'a str, holder: &'a PodInfo },
     ClaimInUse { claim: &'a str, holder: &'a PodInfo },
     TooManyVolumes { driver: &'a str, attached: usize, new: usize, limit: i32 },
+    DriverMissing(&'a str),
+    FeatureMissing(&'static str),
+    DeviceClaim { name: &'a str, problem: DeviceClaimProblem<'a> },
+    Device { claim: &'a str, problem: DeviceProblem<'a> },
 }
 
 /// How a pod in `domain` would break a topology spread constraint.
@@ -83,6 +89,33 @@ pub(crate) enum ClaimProblem<'a> {
     VolumeMissing(&'a str),
     Unbound,
     ClassMissing(&'a str),
+    /// It is for this pod's ephemeral volume, whose name it is given by.
+    NotCreated {
+        pod: &'a str,
+    },
+    NotOwned,
+}
+
+/// What keeps a ResourceClaim from being used on any node.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum DeviceClaimProblem<'a> {
+    Missing,
+    TemplateMissing(&'a str),
+    NotCreated,
+    NotOwned,
+    Deleting,
+    ClassMissing(&'a str),
+}
+
+/// What keeps a ResourceClaim from being used on one node.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum DeviceProblem<'a> {
+    AllocatedElsewhere,
+    NoSlice { class: &'a str },
+    TooFew { class: &'a str, needed: usize, matching: usize },
+    Tainted { class: &'a str },
+    Taken { class: &'a str, needed: usize, free: usize, matching: usize },
+    NoCombination,
 }
 
 /// What keeps a claim from being used on one node.
@@ -112,7 +145,9 @@ impl<'a> Reason<'a> {
             Self::Claim { .. } | Self::Volume { .. } => Plugin::VolumeBinding,
             Self::Zone { .. } => Plugin::VolumeZone,
             Self::DiskInUse { .. } | Self::ClaimInUse { .. } => Plugin::VolumeRestrictions,
-            Self::TooManyVolumes { .. } => Plugin::NodeVolumeLimits,
+            Self::TooManyVolumes { .. } | Self::DriverMissing(_) => Plugin::NodeVolumeLimits,
+            Self::FeatureMissing(_) => Plugin::NodeDeclaredFeatures,
+            Self::DeviceClaim { .. } | Self::Device { .. } => Plugin::DynamicResources,
         }
     }
 
@@ -127,7 +162,15 @@ impl<'a> Reason<'a> {
             Self::AffinityUnmet { .. } => "affinity",
             Self::AntiAffinity { .. } => "anti-affinity",
             Self::NoDomain { key, .. } => key,
-            Self::Claim { name, .. } | Self::Volume { claim: name, .. } => name,
+            Self::Claim { name, .. }
+            | Self::Volume { claim: name, .. }
+            | Self::DeviceClaim { name, .. }
+            | Self::DriverMissing(name)
+            | Self::FeatureMissing(name) => name,
+            Self::Device { claim, problem } => {
+                let is_taken = matches!(problem, DeviceProblem::Taken { .. });
+                return (self.plugin(), claim, if is_taken { "taken" } else { "" });
+            }
             _ => "",
         };
         (self.plugin(), about, "")
@@ -139,6 +182,7 @@ impl<'a> Reason<'a> {
         match self {
             Self::Taint(taint) if taint.is_cordon() => 0,
             Self::Gated(_) => 2,
+            _ if self.is_on_name() => 50,
             Self::Insufficient { allocatable: 1.., .. }
             | Self::Skew(_)
             | Self::Port { .. }
@@ -146,14 +190,44 @@ impl<'a> Reason<'a> {
             | Self::ExistingAntiAffinity { .. }
             | Self::DiskInUse { .. }
             | Self::ClaimInUse { .. }
-            | Self::TooManyVolumes { .. } => 3,
+            | Self::TooManyVolumes { .. }
+            | Self::Device { problem: DeviceProblem::Taken { .. }, .. } => 3,
             Self::Cordoned => 4,
             Self::Taint(taint) if taint.is_lifecycle() || taint.is_control_plane() => 6,
             Self::Taint(_) => 5,
-            Self::Insufficient { .. } | Self::AffinityUnmet { .. } | Self::NoDomain { .. } => 7,
-            Self::Label { .. } | Self::NoUsableTerm => 8,
-            Self::Claim { .. } | Self::Volume { .. } | Self::Zone { .. } => 12,
+            Self::Insufficient { .. }
+            | Self::AffinityUnmet { .. }
+            | Self::NoDomain { .. }
+            | Self::DriverMissing(_)
+            | Self::FeatureMissing(_) => 7,
+            Self::Device { problem: DeviceProblem::NoSlice { .. }, .. } => 9,
+
+            Self::Label { .. } | Self::NoUsableTerm | Self::Device { .. } => 8,
+            Self::Claim { .. }
+            | Self::Volume { .. }
+            | Self::Zone { .. }
+            | Self::DeviceClaim { .. } => 12,
             Self::PinnedElsewhere(_) => 100,
+        }
+    }
+
+    /// Whether the pod's node affinity names another node.
+    pub(crate) fn is_on_name(&self) -> bool {
+        matches!(self, Self::Label { wanted, .. } if wanted.is_on_name())
+    }
+
+    /// Whether it would go if other pods did, which is what preemption can change.
+    pub(crate) fn is_due_to_pods(&self) -> bool {
+        match self {
+            Self::Insufficient { wanted, allocatable, .. } => wanted <= allocatable,
+            Self::Port { .. }
+            | Self::AntiAffinity { .. }
+            | Self::ExistingAntiAffinity { .. }
+            | Self::Skew(_)
+            | Self::DiskInUse { .. }
+            | Self::ClaimInUse { .. }
+            | Self::TooManyVolumes { .. } => true,
+            _ => false,
         }
     }
 
@@ -180,6 +254,7 @@ impl<'a> Reason<'a> {
             Self::Label { .. }
             | Self::NoUsableTerm
             | Self::Port { .. }
+            | Self::FeatureMissing(_)
             | Self::Insufficient { .. } => true,
             _ => false,
         }

@@ -6,8 +6,12 @@ use std::{
     sync::Arc,
 };
 
+use berth_core::model::selector::Selector;
+
 use super::{
-    plugins::volume_binding,
+    device_usage::DeviceUsage,
+    groups::{Group, NamespacePods},
+    plugins::{dynamic_resources, volume_binding},
     topology::{DomainQuery, Domains, Topology},
 };
 use crate::snapshot::{Phase, PodInfo, PodTerm, Resources, Snapshot, SnapshotNode};
@@ -18,43 +22,26 @@ pub(crate) struct NodeInfo {
     pub(crate) node: Arc<SnapshotNode>,
     pub(crate) pods: Vec<Arc<PodInfo>>,
     pub(crate) requested: Resources,
+    /// The Pending pods that the scheduler keeps room for here.
+    nominated: Vec<Arc<PodInfo>>,
 }
 
-/// Pods in one namespace that are alike, so that a selector need be tried on only one.
-pub(super) struct Group {
-    pub(super) sample: Arc<PodInfo>,
-    /// Each with the index of its node.
-    pub(super) members: Vec<(usize, Arc<PodInfo>)>,
-}
-
-#[derive(Default)]
-struct Groups {
-    /// By the address of what the members share.
-    index: HashMap<usize, usize>,
-    all: Vec<Group>,
-}
-
-impl Groups {
-    fn insert(&mut self, key: usize, node: usize, pod: &Arc<PodInfo>) {
-        let index = *self.index.entry(key).or_insert(self.all.len());
-        if index == self.all.len() {
-            self.all.push(Group { sample: pod.clone(), members: Vec::new() });
-        }
-        self.all[index].members.push((node, pod.clone()));
+impl NodeInfo {
+    /// The nominated pods whose room `pod` may not take.
+    pub(super) fn nominated_before<'a>(
+        &'a self,
+        pod: &'a PodInfo,
+    ) -> impl Iterator<Item = &'a Arc<PodInfo>> {
+        self.nominated.iter().filter(|it| it.priority() >= pod.priority() && !pod.is_same_as(it))
     }
 
-    fn remove(&mut self, key: usize, pod: &Arc<PodInfo>) {
-        if let Some(&index) = self.index.get(&key) {
-            self.all[index].members.retain(|(_, it)| !Arc::ptr_eq(it, pod));
-        }
+    /// All the pods that `pod` must fit beside.
+    pub(crate) fn pods_before<'a>(
+        &'a self,
+        pod: &'a PodInfo,
+    ) -> impl Iterator<Item = &'a Arc<PodInfo>> {
+        self.pods.iter().chain(self.nominated_before(pod))
     }
-}
-
-#[derive(Default)]
-struct NamespacePods {
-    by_labels: Groups,
-    /// Those with required anti-affinity, by spec.
-    with_anti_affinity: Groups,
 }
 
 pub(crate) struct Checkpoint<'s> {
@@ -75,6 +62,7 @@ pub(crate) struct ClusterState<'s> {
     placed: Vec<Arc<PodInfo>>,
     pub(super) lowest_priority: i32,
     pub(super) has_nominations: bool,
+    pub(super) devices: DeviceUsage<'s>,
 }
 
 impl<'s> ClusterState<'s> {
@@ -84,6 +72,7 @@ impl<'s> ClusterState<'s> {
             node: node.clone(),
             pods: Vec::new(),
             requested: Resources::default(),
+            nominated: Vec::new(),
         };
         let mut state = Self {
             snapshot,
@@ -96,12 +85,21 @@ impl<'s> ClusterState<'s> {
             placed: Vec::new(),
             lowest_priority: i32::MAX,
             has_nominations: false,
+            devices: DeviceUsage::new(&snapshot.devices),
         };
         for pod in &snapshot.pods {
-            state.has_nominations |= pod.is_nominated && pod.is_waiting();
+            if let Some(node) = state.nominated_node(pod) {
+                node.nominated.push(pod.clone());
+                state.has_nominations = true;
+            }
             state.add(pod);
         }
         state
+    }
+
+    fn nominated_node(&mut self, pod: &PodInfo) -> Option<&mut NodeInfo> {
+        let name = pod.nominated_node().filter(|_| pod.is_waiting())?;
+        self.nodes.get_mut(*self.by_name.get(name)?)
     }
 
     /// Every node, in order of name.
@@ -133,11 +131,8 @@ impl<'s> ClusterState<'s> {
         node.pods.push(pod.clone());
         node.requested.add(pod.holds());
         self.lowest_priority = self.lowest_priority.min(pod.priority());
-        let namespace_pods = self.namespaces.entry(pod.namespace.clone()).or_default();
-        namespace_pods.by_labels.insert(Arc::as_ptr(&pod.metadata).addr(), index, pod);
-        if !pod.spec.anti_affinity.is_empty() {
-            namespace_pods.with_anti_affinity.insert(Arc::as_ptr(&pod.spec).addr(), index, pod);
-        }
+        self.namespaces.entry(pod.namespace.clone()).or_default().insert(index, pod);
+        self.devices.add(pod);
         if !pod.spec.anti_affinity.iter().all(PodTerm::is_within_own_namespace) {
             self.with_cross_namespace_terms.insert(pod.namespace.clone());
         }
@@ -155,17 +150,22 @@ impl<'s> ClusterState<'s> {
         node.pods.remove(position);
         node.requested.subtract(pod.holds());
         if let Some(namespace_pods) = self.namespaces.get_mut(&pod.namespace) {
-            namespace_pods.by_labels.remove(Arc::as_ptr(&pod.metadata).addr(), pod);
-            namespace_pods.with_anti_affinity.remove(Arc::as_ptr(&pod.spec).addr(), pod);
+            namespace_pods.remove(pod);
         }
+        self.devices.remove(pod);
     }
 
-    /// Binds a pod to a node, with the volumes that it needs there.
+    /// Binds a pod to a node, with the volumes and the devices that it needs there.
     pub(crate) fn place(&mut self, pod: PodInfo, node: usize) {
-        let node = &self.nodes[node].node;
-        let volumes = volume_binding::volumes_taken(&pod, node, self);
-        let pod = Arc::new(PodInfo { node: Some(node.name().into()), ..pod });
+        if let Some(nominated_node) = self.nominated_node(&pod) {
+            nominated_node.nominated.retain(|it| !pod.is_same_as(it));
+        }
+        let node = &self.nodes[node];
+        let volumes = volume_binding::volumes_taken(&pod, &node.node, self);
+        let devices = dynamic_resources::allocation(&pod, node, self);
+        let pod = Arc::new(PodInfo { node: Some(node.node.name().into()), ..pod });
         self.promised.extend(volumes);
+        self.devices.assume(&pod, devices);
         self.add(&pod);
         self.placed.push(pod);
     }
@@ -194,7 +194,7 @@ impl<'s> ClusterState<'s> {
 
     /// Forgets the pods that have been placed since.
     pub(crate) fn roll_back(&mut self, checkpoint: Checkpoint<'s>) {
-        self.placed.split_off(checkpoint.placed).iter().for_each(|pod| self.remove(pod));
+        self.placed.split_off(checkpoint.placed).iter().rev().for_each(|pod| self.remove(pod));
         self.promised = checkpoint.promised;
     }
 
@@ -221,28 +221,31 @@ impl<'s> ClusterState<'s> {
         self.topology.domains(query, &self.nodes)
     }
 
-    /// The groups in the namespaces that a term of a pod in `own` looks into.
-    pub(super) fn groups_reached(&self, term: &PodTerm, own: &str) -> Vec<&Group> {
+    /// The groups that a term of a pod in `own` selects.
+    pub(super) fn groups_selected(&self, term: &PodTerm, own: &str) -> Vec<&Group> {
+        let Some(selector) = &term.pods else { return Vec::new() };
         if term.is_within_own_namespace() {
-            return self.groups_in(own).iter().collect();
+            return self.groups_in(own, selector);
         }
         let reached =
             self.namespaces.iter().filter(|(name, _)| term.reaches(own, name, self.snapshot));
-        reached.flat_map(|(_, namespace_pods)| &namespace_pods.by_labels.all).collect()
+        reached.flat_map(|(_, pods)| pods.selected_by(selector)).collect()
     }
 
-    /// The pods on nodes in a namespace, grouped by their labels.
-    pub(super) fn groups_in(&self, namespace: &str) -> &[Group] {
-        self.namespaces.get(namespace).map_or(&[], |it| &it.by_labels.all)
+    /// The pods on nodes in a namespace that a selector matches, grouped by their labels.
+    pub(super) fn groups_in(&self, namespace: &str, selector: &Selector) -> Vec<&Group> {
+        self.namespaces.get(namespace).into_iter().flat_map(|it| it.selected_by(selector)).collect()
     }
 
-    /// The pods whose required anti-affinity could reach a namespace, grouped by their spec.
-    pub(super) fn with_anti_affinity<'a>(
-        &'a self,
-        namespace: &'a str,
-    ) -> impl Iterator<Item = &'a Group> {
-        let others = self.with_cross_namespace_terms.iter().map(AsRef::as_ref);
-        let names = others.filter(move |it| *it != namespace).chain([namespace]);
-        names.filter_map(|it| self.namespaces.get(it)).flat_map(|it| &it.with_anti_affinity.all)
+    /// The pods whose required anti-affinity could select a pod, grouped by their spec.
+    pub(super) fn opposed_to<'a>(&'a self, pod: &'a PodInfo) -> impl Iterator<Item = &'a Group> {
+        let others = self.with_cross_namespace_terms.iter();
+        let names = others.filter(|it| **it != pod.namespace).chain([&pod.namespace]);
+        names.filter_map(|it| self.namespaces.get(it)).flat_map(|it| it.opposed_to(pod.labels()))
+    }
+
+    /// What the filters could not evaluate since this was last asked, and so let pass.
+    pub(crate) fn take_undecided(&self) -> BTreeSet<String> {
+        self.devices.undecided.take()
     }
 }

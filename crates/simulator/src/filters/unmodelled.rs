@@ -1,9 +1,9 @@
 //! What the filters cannot see, said only when it could matter.
 
 use berth_api::names::DEFAULT_SCHEDULER;
-use berth_core::model::kind::Kind;
+use berth_core::model::{kind::Kind, release::Release};
 
-use super::ClusterState;
+use super::{ClusterState, plugins::dynamic_resources};
 use crate::snapshot::{
     NotChecked, PodInfo, Scheduler,
     storage::{ClaimState, Source, Volume},
@@ -27,11 +27,9 @@ pub(crate) fn note_unmodelled(pod: &PodInfo, state: &ClusterState, notes: &mut N
     if let Some(unknown) = unknown {
         notes.insert(format!("scheduler {name}: {unknown}; Berth assumes the default filters"));
     }
-    if pod.spec.written.rest.resource_claims.as_ref().is_some_and(|it| !it.is_empty()) {
-        notes.insert("ResourceClaims: whether their devices are available");
-    }
-    if state.has_nominations {
-        notes.insert("preemption: the capacity that is being freed for nominated pods");
+    note_devices(pod, state, notes);
+    if pod.spec.written.rest.scheduling_group.is_some() {
+        notes.insert("gang scheduling: whether the rest of a pod's group exists and fits");
     }
     let mut terms = pod.spec.affinity.iter().chain(&pod.spec.anti_affinity);
     if terms.any(|term| term.namespace_selector.is_some()) {
@@ -55,6 +53,37 @@ pub(crate) fn note_unmodelled(pod: &PodInfo, state: &ClusterState, notes: &mut N
     if is_in_tree {
         notes.insert("in-tree volumes: the limits and zones of the CSI drivers that serve them");
     }
+}
+
+fn note_devices(pod: &PodInfo, state: &ClusterState, notes: &mut NotChecked) {
+    let snapshot = state.snapshot;
+    let mut kinds = Vec::new();
+    for entry in pod.device_claims() {
+        kinds.extend([Kind::DeviceClass, Kind::ResourceSlice, Kind::ResourceClaim]);
+        kinds.extend(
+            entry.resource_claim_template_name.as_ref().map(|_| Kind::ResourceClaimTemplate),
+        );
+    }
+    for (resource, _) in pod.extended_resources() {
+        if snapshot.devices.class_serving(resource.name()).is_some() {
+            kinds.extend([Kind::ResourceSlice, Kind::ResourceClaim]);
+        } else if snapshot.release() >= Some(Release(36)) {
+            kinds.push(Kind::DeviceClass);
+        }
+    }
+    if !kinds.is_empty() && snapshot.release() >= Some(Release(37)) {
+        kinds.push(Kind::DeviceTaintRule);
+    }
+    kinds.sort_unstable();
+    kinds.dedup();
+    snapshot.note_gaps("devices", &kinds, notes);
+    if !pod.device_claims().is_empty()
+        && snapshot.knows(Kind::DeviceClass)
+        && !dynamic_resources::is_modelled(snapshot)
+    {
+        state.devices.note("ResourceClaims, before Kubernetes 1.34".to_owned());
+    }
+    notes.extend(state.devices.undecided.borrow().iter().cloned());
 }
 
 /// Notes that a pod which fits nowhere might yet make room for itself.

@@ -122,7 +122,7 @@ fn note_gaps(snapshot: &Snapshot, change: &Change, policies: &Policies, notes: &
     if *policies != Policies::default() {
         snapshot.note_gaps("which namespaces Berth's resources select", &[Kind::Namespace], notes);
     }
-    if snapshot.uses_storage(None) {
+    if snapshot.needs_in(None).storage {
         snapshot.note_gaps("volumes", Kind::STORAGE, notes);
     }
     let variables = |all: &Policies| -> Vec<String> {
@@ -133,7 +133,7 @@ fn note_gaps(snapshot: &Snapshot, change: &Change, policies: &Policies, notes: &
     };
     let kept = variables(&snapshot.policies);
     for name in
-        variables(&change.apply).iter().filter(|it| snapshot.is_redacted && !kept.contains(it))
+        variables(&change.apply).iter().filter(|it| snapshot.layout.is_some() && !kept.contains(it))
     {
         notes.insert(format!(
             "the variable {name}, which the snapshot left out; plan against the cluster"

@@ -20,12 +20,12 @@ use berth_core::{
     },
     policy::catalog::Policies,
 };
-use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::api::core::v1::Toleration;
 
 use super::{Change, InvalidChange, NodeChange, Plan};
 use crate::{
     filters::{ClusterState, NodeInfo},
-    snapshot::{Resources, Snapshot, SnapshotNode},
+    snapshot::{Snapshot, SnapshotNode},
 };
 
 /// The node controller, with no cluster.
@@ -124,9 +124,7 @@ pub(super) fn change_nodes(
         let (before, name) = (&info.node, info.node.name());
         let (is_chosen, is_deleted) = (chosen.contains(name), is_deleted(name));
         let (after, mut changes) = if is_deleted {
-            let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
-            let empty = SnapshotNode::new(Node::new(metadata, None, None), Resources::default());
-            (SnapshotNode { is_gone: true, ..empty }, vec!["deleted".to_owned()])
+            (SnapshotNode::gone(name), vec!["deleted".to_owned()])
         } else if is_chosen || affects_all {
             let (settled, issues) = settle(&controller, &edited, info, snapshot);
             let undone = before.object.difference(&edited).into_iter().filter(|it| settled.has(it));

@@ -1,6 +1,6 @@
 //! Disruption budgets, as the Eviction API applies them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use berth_core::{eviction::DisruptionBudget, model::text};
 
@@ -17,22 +17,17 @@ impl<'a> DisruptionTracker<'a> {
         Self { snapshot, spent: HashMap::new() }
     }
 
-    fn selecting(&self, pod: &PodInfo) -> impl Iterator<Item = &'a DisruptionBudget> {
-        let all = self.snapshot.budgets.get(&*pod.namespace).into_iter().flat_map(BTreeMap::values);
-        all.filter(|it| it.selects(pod.labels()))
-    }
-
     /// The budgets that evicting this pod would draw on.
     pub(crate) fn budgets(&self, pod: &PodInfo) -> Vec<&'a DisruptionBudget> {
         let guards = |budget: &&DisruptionBudget| {
             pod.phase == Phase::Ready || pod.phase == Phase::Running && !budget.frees_unready
         };
-        self.selecting(pod).filter(guards).collect()
+        self.snapshot.budgets_of(pod).into_iter().filter(guards).collect()
     }
 
     /// Says so if several budgets select a pod, since the Eviction API then refuses it.
     pub(crate) fn overlap(&self, pod: &PodInfo) -> Option<String> {
-        let names: Vec<_> = self.selecting(pod).map(|it| &it.name).collect();
+        let names: Vec<_> = self.snapshot.budgets_of(pod).into_iter().map(|it| &it.name).collect();
         (names.len() > 1 && pod.phase != Phase::Pending).then(|| {
             format!(
                 "the PodDisruptionBudgets {} all select it, so it cannot be evicted; keep one",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_core::model::{kind::Kind, listing::Coverage};
+use berth_core::model::{kind::Kind, listing::Coverage, release::Release};
 use serde::Serialize;
 
 use super::Snapshot;
@@ -14,12 +14,21 @@ pub struct NotChecked {
     notes: BTreeSet<String>,
     #[serde(skip)]
     failures: BTreeSet<String>,
+    /// Whether the answer depends on something that was read, and could not be evaluated.
+    #[serde(skip)]
+    is_undecided: bool,
 }
 
 impl NotChecked {
     /// Adds a note.
     pub fn insert(&mut self, note: impl Into<String>) {
         self.notes.insert(note.into());
+    }
+
+    /// Adds a note about something that the answer depends on.
+    pub(crate) fn insert_undecided(&mut self, note: impl Into<String>) {
+        self.is_undecided = true;
+        self.insert(note);
     }
 
     /// The notes, in order.
@@ -43,9 +52,9 @@ impl NotChecked {
         self.failures.iter()
     }
 
-    /// Whether all that the answer depends on was read, or left out by the user's own file.
+    /// Whether all that the answer depends on was evaluated, or left out by the user's own file.
     pub fn is_complete(&self) -> bool {
-        self.failures.is_empty()
+        self.failures.is_empty() && !self.is_undecided
     }
 }
 
@@ -99,9 +108,17 @@ impl Snapshot {
 
     /// `berth snapshot` began to keep local volumes and busy marks when it began to keep Services.
     pub(crate) fn note_local_volume_gap(&self, notes: &mut NotChecked) {
-        if self.is_redacted && !self.coverage.contains_key(&Kind::Service) {
+        if self.layout == Some(1) && !self.coverage.contains_key(&Kind::Service) {
             notes.insert("local data and calls in flight, which an earlier berth snapshot left out; write it again");
         }
+    }
+
+    /// Notes what is missing of all that the cluster says about a pod that is not running.
+    pub(crate) fn note_report_gaps(&self, notes: &mut NotChecked) {
+        if self.layout == Some(1) {
+            notes.insert("what the scheduler and the kubelets report, and the cluster's version, which a version 1 snapshot left out; write it again");
+        }
+        self.mention_gaps("events", &[Kind::Event], notes);
     }
 
     /// Notes the gaps that weaken any verdict on where a pod fits. Each caller knows whose pods its
@@ -109,5 +126,11 @@ impl Snapshot {
     pub(crate) fn note_basic_gaps(&self, notes: &mut NotChecked) {
         self.note_gaps("nodes", &[Kind::Node], notes);
         self.mention_gaps("other pods", &[Kind::Pod], notes);
+        if let Some(release) = self.release.filter(|it| *it > Release::MODELLED) {
+            notes.insert(format!(
+                "what is new in Kubernetes {release}: this Berth knows the scheduler up to {}; upgrade Berth",
+                Release::MODELLED
+            ));
+        }
     }
 }

@@ -5,11 +5,17 @@
 mod budget;
 mod coverage;
 mod decode;
+pub(crate) mod devices;
+mod event;
+mod label_index;
 mod node;
+mod node_pool;
 mod not_found;
+mod owners;
 mod pod;
 mod quota;
 mod redact;
+mod report;
 mod resources;
 mod service;
 mod spec;
@@ -18,7 +24,7 @@ mod workload;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
 use berth_core::{
@@ -38,15 +44,20 @@ use k8s_openapi::api::{core::v1::LimitRangeItem, node::v1::RuntimeClass};
 pub(crate) use budget::DisruptionTracker;
 pub use coverage::NotChecked;
 pub use decode::{LoadError, Loader};
+pub(crate) use event::Event;
+pub(crate) use label_index::{LabelIndex, SelectorIndex};
 pub(crate) use node::{NodeRule, SnapshotNode};
+pub(crate) use node_pool::NodePool;
 pub use not_found::NotFound;
 pub use pod::PodInfo;
-pub(crate) use pod::{LocalVolume, Origin, Owner, Phase, Protection, TemplateKey};
+pub(crate) use pod::{EvictionMarks, LocalVolume, Origin, Owner, Phase, Protection, TemplateKey};
+pub(crate) use quota::{OverQuota, QuotaLedger};
 pub use redact::Redactor;
+pub(crate) use report::{ContainerWait, PodReport};
 pub(crate) use resources::{Resource, Resources};
 pub use spec::SchedulerFields;
-pub(crate) use spec::{CompiledSpec, HostPort, PodTerm, WrittenSpec};
-pub(crate) use workload::{Rollout, Workload};
+pub(crate) use spec::{CompiledSpec, HostPort, PodClaim, PodTerm, WrittenSpec};
+pub(crate) use workload::{Rollout, Workload, WorkloadKey};
 
 /// A cluster, or the part of it that could be read.
 #[derive(Default)]
@@ -56,31 +67,31 @@ pub struct Snapshot {
     pub(crate) pods: Vec<Arc<PodInfo>>,
     pub(crate) namespaces: BTreeMap<String, Labels>,
     pub(crate) workloads: BTreeMap<ObjectId, Workload>,
+    /// The stored workloads whose place in `workloads` a manifest has taken.
+    replaced: BTreeMap<ObjectId, Workload>,
     pub(crate) storage: storage::Storage,
+    pub(crate) devices: devices::Devices,
+    pub(crate) node_pools: BTreeMap<String, NodePool>,
     pub(crate) budgets: Namespaced<DisruptionBudget>,
     services: Namespaced<service::Service>,
     quotas: Namespaced<quota::Quota>,
     pub(crate) limit_ranges: Namespaced<Vec<LimitRangeItem>>,
     pub(crate) runtime_classes: BTreeMap<String, RuntimeClass>,
     pub(crate) priority_classes: BTreeMap<String, PriorityClass>,
-    /// The latest `FailedCreate` event of each workload, by UID: its time and its message.
-    pub(crate) refusals: BTreeMap<String, (String, String)>,
+    events: event::Events,
     /// The configurations whose webhooks change pods, with the namespaces that all of them skip.
     pub(crate) webhooks: BTreeMap<String, BTreeSet<String>>,
     pub(crate) policies: Policies,
     /// The schedulers that have a SchedulerPolicy.
     pub(crate) schedulers: BTreeMap<String, Scheduler>,
-    /// Whether pods lack the variables that no stored profile reads.
-    pub(crate) is_redacted: bool,
-    /// The pods by namespace and top owner, once some are asked for.
-    by_owner: OnceLock<HashMap<OwnerKey, Vec<Arc<PodInfo>>>>,
+    /// The version of the layout, if `berth snapshot` wrote it and so kept only some fields.
+    pub(crate) layout: Option<u64>,
+    indexes: owners::Indexes,
     /// The replacements that no ReplicaSet has adopted, by the UID of the pod that each is for.
     spares: HashMap<String, Arc<PodInfo>>,
     release: Option<Release>,
     coverage: BTreeMap<Kind, Coverage>,
 }
-
-type OwnerKey = (Arc<str>, Arc<Owner>);
 
 /// Objects by namespace and name.
 pub(crate) type Namespaced<T> = BTreeMap<String, BTreeMap<String, T>>;
@@ -89,6 +100,7 @@ pub(crate) type Namespaced<T> = BTreeMap<String, BTreeMap<String, T>>;
 pub(crate) struct PriorityClass {
     pub(crate) value: i32,
     pub(crate) is_default: bool,
+    pub(crate) never_preempts: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -99,7 +111,7 @@ pub(crate) struct Scheduler {
 }
 
 impl Snapshot {
-    /// The cluster's version. A file does not record it.
+    /// The cluster's version, which kubectl's output and a version 1 snapshot do not record.
     pub fn release(&self) -> Option<Release> {
         self.release
     }
@@ -155,12 +167,6 @@ impl Snapshot {
         pods.get(pods.binary_search_by(|pod| pod.name.as_str().cmp(name)).ok()?)
     }
 
-    /// Whether this names a pod that has a node.
-    pub fn has_node(&self, id: &ObjectId) -> bool {
-        id.kind == Kind::Pod
-            && self.pod(&id.namespace, &id.name).is_some_and(|it| it.node.is_some())
-    }
-
     /// Whether any pod is a replacement that no ReplicaSet has adopted.
     pub fn has_spares(&self) -> bool {
         !self.spares.is_empty()
@@ -171,19 +177,44 @@ impl Snapshot {
         self.spares.get(&pod.uid)
     }
 
-    /// Whether a pod, or a workload's template, needs storage to be placed.
-    pub fn needs_storage(&self, id: &ObjectId) -> bool {
-        let template = self.workloads.get(id).map(|it| &it.template);
-        template
-            .or(self.pod(&id.namespace, &id.name).map(Arc::as_ref))
-            .is_some_and(|it| !it.volumes.is_empty())
+    /// What the pods and the templates in `namespace`, or anywhere, need.
+    pub fn needs_in(&self, namespace: Option<&str>) -> Needs {
+        let templates = self.workloads.values().map(|it| &it.template);
+        let all = self.pods.iter().map(Arc::as_ref).chain(templates);
+        Needs::of(all.filter(|pod| namespace.is_none_or(|name| *name == *pod.namespace)))
     }
 
-    /// Whether any pod or template in `namespace`, or anywhere, needs storage to be placed.
-    pub fn uses_storage(&self, namespace: Option<&str>) -> bool {
-        let templates = self.workloads.values().map(|it| &it.template);
-        self.pods.iter().map(Arc::as_ref).chain(templates).any(|pod| {
-            !pod.volumes.is_empty() && namespace.is_none_or(|name| *name == *pod.namespace)
+    /// What some pods, workloads with their pods, or the pods on some nodes need.
+    pub fn needs_of(&self, ids: &[ObjectId]) -> Needs {
+        let templates = ids.iter().filter_map(|id| Some(&self.workloads.get(id)?.template));
+        let pods = ids.iter().flat_map(|id| self.pods_of(id)).map(Arc::as_ref);
+        Needs::of(templates.chain(pods))
+    }
+}
+
+/// Which kinds that are read only on demand some pods depend on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Needs {
+    /// Those of [`Kind::STORAGE`].
+    pub storage: bool,
+    /// Those of [`Kind::DEVICES`].
+    pub devices: bool,
+}
+
+impl Needs {
+    fn of<'a>(pods: impl Iterator<Item = &'a PodInfo>) -> Self {
+        pods.fold(Self::default(), |needs, pod| Self {
+            storage: needs.storage || !pod.volumes.is_empty(),
+            devices: needs.devices
+                || !pod.device_claims().is_empty()
+                || pod.extended_resources().next().is_some(),
         })
+    }
+
+    /// The kinds.
+    pub fn kinds(self) -> impl Iterator<Item = Kind> {
+        let storage = if self.storage { Kind::STORAGE } else { &[] };
+        let devices = if self.devices { Kind::DEVICES } else { &[] };
+        storage.iter().chain(devices).copied()
     }
 }

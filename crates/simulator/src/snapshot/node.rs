@@ -1,5 +1,7 @@
 //! A node as the scheduler sees it, and the rules that select nodes.
 
+use std::sync::Arc;
+
 use berth_core::model::{
     node::Node,
     node_terms::Term,
@@ -7,6 +9,7 @@ use berth_core::model::{
     selector::{NODE_NAME_KEY, Requirement, Selector},
     taint::Taint,
 };
+use k8s_openapi::api::core::v1::NodeSelector;
 
 use super::Resources;
 
@@ -19,6 +22,17 @@ pub(crate) struct SnapshotNode {
     pub(crate) allocatable: Resources,
     /// Whether a plan has deleted it. It keeps its place, but has no labels and no room.
     pub(crate) is_gone: bool,
+    pub(crate) details: Arc<NodeDetails>,
+}
+
+/// What no plan changes on a node.
+#[derive(Debug, Default)]
+pub(crate) struct NodeDetails {
+    pub(crate) declared_features: Vec<String>,
+    /// Whether an annotation keeps cluster-autoscaler from removing it.
+    pub(crate) scale_down_disabled: bool,
+    /// The same for Karpenter.
+    pub(crate) do_not_disrupt: bool,
 }
 
 impl SnapshotNode {
@@ -28,12 +42,20 @@ impl SnapshotNode {
             object,
             allocatable,
             is_gone: false,
+            details: Arc::default(),
         }
     }
 
     /// The same machine with other taints or labels.
     pub(crate) fn with(&self, object: Node) -> Self {
-        Self::new(object, self.allocatable.clone())
+        Self { details: self.details.clone(), ..Self::new(object, self.allocatable.clone()) }
+    }
+
+    /// What is left of a node that has been deleted.
+    pub(crate) fn gone(name: &str) -> Self {
+        let mut object = Node::default();
+        name.clone_into(&mut object.name);
+        Self { is_gone: true, ..Self::new(object, Resources::default()) }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -78,6 +100,12 @@ impl NodeRule {
             term.retain(|it| it.key != NODE_NAME_KEY);
         }
         Self { labels: Vec::new(), terms: Some(terms) }
+    }
+
+    /// The node selector of a ResourceSlice or an allocation.
+    pub(super) fn of_selector(selector: &NodeSelector) -> Self {
+        let terms = selector.node_selector_terms.iter().filter_map(|it| Term::from(it).exact());
+        Self { labels: Vec::new(), terms: Some(terms.collect()) }
     }
 
     pub(crate) fn matches(&self, node: &SnapshotNode) -> bool {

@@ -1,6 +1,11 @@
 //! A pod that exists, or a template for one.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use berth_api::names::{DEFAULT_SCHEDULER, REPLACES_LABEL};
 use berth_core::{
@@ -14,7 +19,7 @@ use berth_core::{
 };
 use k8s_openapi::{api::core::v1::Toleration, jiff::Timestamp};
 
-use super::{CompiledSpec, Resources, WrittenSpec, storage::Volume};
+use super::{CompiledSpec, PodClaim, PodReport, Resource, Resources, WrittenSpec, storage::Volume};
 
 /// A pod. What it has in common with other pods is shared with them.
 #[derive(Clone, Debug)]
@@ -35,26 +40,40 @@ pub struct PodInfo {
     pub(crate) volumes: Vec<Volume>,
     pub(crate) origin: Origin,
     pub(crate) phase: Phase,
-    pub(crate) is_nominated: bool,
-    pub(crate) protection: Protection,
+    /// When its kubelet took it on, in seconds since the epoch.
+    pub(crate) started: Option<i64>,
+    pub(crate) report: Option<Arc<PodReport>>,
+    pub(crate) marks: Option<Arc<EvictionMarks>>,
     /// Whether Berth has marked it as having calls in flight.
     pub(crate) is_busy: bool,
-    /// A volume whose data would not follow it to another node. One that goes with the pod comes first.
-    pub(crate) local_volume: Option<(LocalVolume, Arc<str>)>,
     /// What it holds during a resize, where that is not what its spec asks for.
-    pub(crate) resizing: Option<Box<Resources>>,
+    pub(crate) resizing: Option<Arc<Resources>>,
+}
+
+/// What a pod's annotations and volumes say about evicting it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct EvictionMarks {
+    /// cluster-autoscaler's annotation.
+    pub(crate) safe_to_evict: Option<bool>,
+    /// Karpenter's annotation.
+    pub(crate) do_not_disrupt: Protection,
+    /// A volume whose data would not follow it to another node. One that goes with the pod comes first.
+    pub(crate) local_volume: Option<(LocalVolume, String)>,
+    /// What cluster-autoscaler counts as local storage, unless an annotation lets all of that go.
+    pub(crate) local_storage: Vec<String>,
 }
 
 /// For how long its annotations ask that a pod not be disrupted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Protection {
+    #[default]
     None,
     Until(Timestamp),
     Always,
 }
 
 /// A kind of volume that a replacement does not get the data of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum LocalVolume {
     EmptyDir,
     Ephemeral,
@@ -62,7 +81,7 @@ pub(crate) enum LocalVolume {
 }
 
 /// An owner reference.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug)]
 pub(crate) struct Owner {
     pub(crate) api_version: String,
     pub(crate) kind: String,
@@ -70,14 +89,41 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
+    pub(crate) fn new(api_version: &str, kind: &str, name: &str) -> Self {
+        Self { api_version: api_version.to_owned(), kind: kind.to_owned(), name: name.to_owned() }
+    }
+
     pub(crate) fn of(kind: Kind, name: &str) -> Self {
-        let api_version = kind.api_version().to_owned();
-        Self { api_version, kind: kind.name().to_owned(), name: name.to_owned() }
+        Self::new(kind.api_version(), kind.name(), name)
+    }
+
+    pub(crate) fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Whether its kind is not one of Kubernetes' own.
+    pub(crate) fn is_custom(&self) -> bool {
+        self.group().contains('.')
     }
 
     /// Its kind, if that is one of Kubernetes' workloads.
     pub(crate) fn workload_kind(&self) -> Option<Kind> {
         Kind::of(&self.api_version, &self.kind).filter(|it| Kind::WORKLOADS.contains(it))
+    }
+}
+
+/// An object is the same in every version of its API.
+impl PartialEq for Owner {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.kind == other.kind && self.group() == other.group()
+    }
+}
+
+impl Eq for Owner {}
+
+impl Hash for Owner {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.kind, &self.name).hash(state);
     }
 }
 
@@ -134,6 +180,37 @@ impl PodInfo {
 
     pub(crate) fn priority(&self) -> i32 {
         self.placement().priority.unwrap_or_default()
+    }
+
+    /// For how long either autoscaler's annotation asks that it not be disrupted.
+    pub(crate) fn protection(&self) -> Protection {
+        match self.marks.as_deref() {
+            Some(EvictionMarks { safe_to_evict: Some(false), .. }) => Protection::Always,
+            Some(marks) => marks.do_not_disrupt,
+            None => Protection::None,
+        }
+    }
+
+    pub(crate) fn local_volume(&self) -> Option<&(LocalVolume, String)> {
+        self.marks.as_ref()?.local_volume.as_ref()
+    }
+
+    pub(crate) fn nominated_node(&self) -> Option<&str> {
+        self.report.as_ref()?.nominated_node.as_deref()
+    }
+
+    pub(crate) fn device_claims(&self) -> &[PodClaim] {
+        self.spec.written.rest.resource_claims.as_deref().unwrap_or_default()
+    }
+
+    /// Its requests for resources that a device plugin or a DeviceClass provides.
+    pub(crate) fn extended_resources(&self) -> impl Iterator<Item = &(Resource, i64)> {
+        self.spec.requests.iter().filter(|(resource, _)| resource.name().contains('/'))
+    }
+
+    /// Whether both stand for one stored pod.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.name == other.name && self.namespace == other.namespace && !self.is_planned()
     }
 
     /// What it takes of its node.
@@ -285,7 +362,11 @@ pub(crate) struct TemplateKey(Arc<str>, usize, usize, PlacementMode);
 
 impl fmt::Display for PodInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.phase == Phase::Planned { "a new pod for" } else { "pod" };
+        let what = match self.phase {
+            Phase::Planned => "a new pod for",
+            _ if self.node.is_none() && self.nominated_node().is_some() => "the nominated pod",
+            _ => "pod",
+        };
         write!(f, "{what} {}/{}", self.namespace, self.name)
     }
 }

@@ -15,7 +15,7 @@ use berth_core::{
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::storage;
+use super::{event::SHAREABLE_REASONS, storage};
 
 /// A member to keep, and the members to keep of it or of its items. With none, it is kept whole.
 struct Keep(&'static str, &'static [Keep]);
@@ -33,12 +33,12 @@ macro_rules! keep {
 const PRESENCE: &[Keep] = &[Keep("", &[])];
 
 const METADATA: &[Keep] = keep! {
-    name, namespace, uid, labels, annotations, creationTimestamp, deletionTimestamp, finalizers,
+    name, namespace, uid, generation, labels, annotations, creationTimestamp, deletionTimestamp, finalizers,
     ownerReferences { apiVersion, kind, name, uid, controller },
 };
 
 const CONTAINER: &[Keep] = keep! {
-    name, resources, restartPolicy, envFrom = PRESENCE,
+    name, resources, restartPolicy, restartPolicyRules { action }, envFrom = PRESENCE,
     env { name, value, valueFrom = PRESENCE },
     ports { name, containerPort, hostPort, hostIP, protocol },
     lifecycle { preStop { sleep, exec, httpGet = PRESENCE, tcpSocket = PRESENCE } },
@@ -54,10 +54,11 @@ const CLAIM: &[Keep] = keep! { metadata = METADATA, spec = CLAIM_SPEC, status { 
 const POD_SPEC: &[Keep] = keep! {
     nodeName, nodeSelector, affinity, tolerations, topologySpreadConstraints, schedulerName,
     schedulingGates, priorityClassName, priority, preemptionPolicy, runtimeClassName, overhead,
-    resources, resourceClaims { name }, os, hostNetwork, hostIPC, securityContext, dnsPolicy,
+    resources, resourceClaims { name, resourceClaimName, resourceClaimTemplateName },
+    activeDeadlineSeconds, hostUsers, schedulingGroup, workloadRef, os, hostNetwork, hostIPC, securityContext, dnsPolicy,
     dnsConfig, restartPolicy, terminationGracePeriodSeconds, containers = CONTAINER, initContainers = CONTAINER,
     volumes {
-        name, emptyDir = PRESENCE, hostPath { type }, persistentVolumeClaim, ephemeral { volumeClaimTemplate = CLAIM },
+        name, emptyDir { medium }, hostPath { type }, persistentVolumeClaim, ephemeral { volumeClaimTemplate = CLAIM },
         gcePersistentDisk { pdName, readOnly }, awsElasticBlockStore { volumeID },
         iscsi { iqn, readOnly }, rbd { monitors, pool, image, readOnly }, azureDisk = PRESENCE,
         cinder = PRESENCE, vsphereVolume = PRESENCE, portworxVolume = PRESENCE,
@@ -66,7 +67,13 @@ const POD_SPEC: &[Keep] = keep! {
 
 const TEMPLATE: &[Keep] = keep! { metadata { labels, annotations }, spec = POD_SPEC };
 
-const HELD: &[Keep] = keep! { name, resources { requests }, allocatedResources };
+/// A waiting container's message would name its image.
+const HELD: &[Keep] = keep! {
+    name, resources { requests }, allocatedResources, state { waiting { reason } },
+};
+
+/// Without the drivers' opaque parameters.
+const DEVICE_CLAIM: &[Keep] = keep! { devices { requests, constraints } };
 
 fn kept_of(kind: Kind) -> &'static [Keep] {
     match kind {
@@ -78,12 +85,14 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
             spec { preset, config = PRESENCE, configMapRef }, status { conditions { type, status } },
         },
         Kind::Node => keep! {
-            spec { taints, unschedulable }, status { allocatable, conditions { type, status } },
+            spec { taints, unschedulable }, status { allocatable, declaredFeatures, conditions { type, status } },
         },
         Kind::Pod => keep! {
             spec = POD_SPEC,
             status {
-                phase, startTime, nominatedNodeName, conditions { type, status, reason },
+                phase, reason, startTime, nominatedNodeName, conditions { type, status, reason, message },
+                resourceClaimStatuses, extendedResourceClaimStatus { resourceClaimName },
+                resources { requests }, allocatedResources,
                 containerStatuses = HELD, initContainerStatuses = HELD,
             },
         },
@@ -99,12 +108,15 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
                 ordinals, volumeClaimTemplates = CLAIM, template = TEMPLATE,
                 jobTemplate { spec { parallelism, completions, template = TEMPLATE } },
             },
-            status { conditions { type, status, reason, message } },
+            status {
+                conditions { type, status, reason, message }, observedGeneration, replicas,
+                updatedReplicas, desiredNumberScheduled, currentNumberScheduled, updatedNumberScheduled,
+            },
         },
-        Kind::Namespace => &[],
+        Kind::Namespace | Kind::Custom => &[],
         Kind::LimitRange => keep! { spec },
         Kind::RuntimeClass => keep! { handler, overhead, scheduling },
-        Kind::PriorityClass => keep! { value, globalDefault },
+        Kind::PriorityClass => keep! { value, globalDefault, preemptionPolicy },
         Kind::MutatingWebhookConfiguration => keep! { webhooks { name, rules, namespaceSelector } },
         Kind::PodDisruptionBudget => keep! {
             spec,
@@ -113,9 +125,14 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
                 conditions { type, status, reason, message },
             },
         },
-        Kind::ResourceQuota => keep! { spec { scopes, scopeSelector }, status { hard, used } },
+        Kind::ResourceQuota => {
+            keep! { spec { hard, scopes, scopeSelector }, status { hard, used } }
+        }
         Kind::Service => keep! { spec { type, selector } },
-        Kind::Event => keep! { reason, message, lastTimestamp, involvedObject { kind, name, uid } },
+        Kind::Event => keep! {
+            type, reason, message, lastTimestamp, eventTime, series { lastObservedTime },
+            source { component }, reportingComponent, involvedObject { kind, namespace, name, uid },
+        },
         Kind::PersistentVolumeClaim => keep! { spec = CLAIM_SPEC, status { phase } },
         Kind::PersistentVolume => keep! {
             spec {
@@ -129,13 +146,27 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
         },
         Kind::StorageClass => keep! { provisioner, volumeBindingMode, allowedTopologies },
         Kind::CSINode => keep! { spec { drivers { name, allocatable } } },
-        Kind::CSIDriver => keep! { spec { storageCapacity } },
+        Kind::CSIDriver => keep! { spec { storageCapacity, preventPodSchedulingIfMissing } },
         Kind::CSIStorageCapacity => {
             keep! { storageClassName, nodeTopology, capacity, maximumVolumeSize }
         }
         Kind::VolumeAttachment => {
             keep! { spec { attacher, nodeName, source { persistentVolumeName } } }
         }
+        Kind::DeviceClass => keep! { spec { selectors, extendedResourceName } },
+        Kind::DeviceTaintRule => keep! { spec { deviceSelector, taint } },
+        Kind::ResourceSlice => keep! {
+            spec { driver, pool, nodeName, nodeSelector, allNodes, devices, sharedCounters },
+        },
+        Kind::ResourceClaim => keep! {
+            spec = DEVICE_CLAIM,
+            status { allocation { nodeSelector, devices { results { driver, pool, device, adminAccess } } } },
+        },
+        Kind::ResourceClaimTemplate => keep! { spec { spec = DEVICE_CLAIM } },
+        Kind::NodePool => keep! {
+            spec { limits, template { metadata { labels }, spec { requirements, taints, startupTaints } } },
+            status { resources },
+        },
     }
 }
 
@@ -147,6 +178,8 @@ const ANNOTATIONS: &[&str] = &[
     names::BUSY_ANNOTATION,
     MIRROR_ANNOTATION,
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     "karpenter.sh/do-not-disrupt",
     storage::BIND_COMPLETED,
     storage::SELECTED_NODE,
@@ -163,6 +196,11 @@ pub struct Redactor {
 }
 
 impl Redactor {
+    /// Whether a snapshot keeps an object at all.
+    pub fn keeps(kind: Kind, object: &Value) -> bool {
+        kind != Kind::Event || SHAREABLE_REASONS.iter().any(|it| object["reason"] == *it)
+    }
+
     /// What a snapshot keeps of an object.
     pub fn redact(&mut self, kind: Kind, object: &Value) -> Value {
         let named = object.pointer("/spec/termination/longestRequestEnv").and_then(Value::as_str);
@@ -199,8 +237,11 @@ impl Redactor {
                     all.retain(|it| it.as_object().is_some_and(|it| it.len() > 1));
                 }
                 ("conditions", Value::Array(all)) => {
-                    let is_quoted =
-                        |it: &Value| it["type"] == "ReplicaFailure" || it["reason"] == "SyncFailed";
+                    let is_quoted = |it: &Value| {
+                        it["type"] == "ReplicaFailure"
+                            || it["type"] == "PodScheduled"
+                            || it["reason"] == "SyncFailed"
+                    };
                     let others = all.iter_mut().filter(|it| !is_quoted(it));
                     for condition in others.filter_map(Value::as_object_mut) {
                         condition.remove("message");
@@ -273,9 +314,11 @@ fn hook_of_length(HookLength { at_least, is_exact }: HookLength) -> Value {
     }
 }
 
-/// A refusal without what it says of where webhooks are. Their URLs can hold credentials.
+/// A message without what it says of where webhooks and servers are. URLs can hold credentials.
 fn without_addresses(message: &str) -> String {
     const FAILED_CALL: &str = "failed to call webhook";
+    // The lines after the first are a failed mount's command and its output.
+    let message = message.lines().next().unwrap_or_default();
     // What follows is the URL, and then a dial or TLS error that repeats its host.
     let end = message.find(FAILED_CALL).map_or(message.len(), |start| start + FAILED_CALL.len());
     let words =

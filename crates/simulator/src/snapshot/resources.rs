@@ -75,7 +75,7 @@ impl fmt::Display for Resource {
     }
 }
 
-/// Exact amounts by name. The scheduler adds these up first, and rounds once.
+/// Amounts by name, to a thousandth. The scheduler adds these up before it rounds to its own units.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Exact<'a>(pub(super) BTreeMap<&'a str, Amount>);
 
@@ -83,7 +83,12 @@ impl<'a> Exact<'a> {
     /// Leaves out what is not a quantity, which no stored object has.
     pub(super) fn of(list: Option<&'a BTreeMap<String, Quantity>>) -> Self {
         let all = list.into_iter().flatten();
-        Self(all.filter_map(|(name, it)| Some((name.as_str(), it.0.parse().ok()?))).collect())
+        Self(
+            all.filter_map(|(name, it)| {
+                Some((name.as_str(), it.0.parse::<Amount>().ok()?.rounded_up()))
+            })
+            .collect(),
+        )
     }
 
     pub(super) fn add(&mut self, other: &Self) {

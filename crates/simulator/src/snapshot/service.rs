@@ -7,7 +7,7 @@ use super::{PodInfo, Snapshot};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Service {
-    selector: Selector,
+    pub(super) selector: Selector,
     is_load_balancer: bool,
 }
 
@@ -23,8 +23,7 @@ impl Service {
 
 impl Snapshot {
     fn service_of(&self, pod: &PodInfo, is_meant: impl Fn(&Service) -> bool) -> Option<&str> {
-        let mut all = self.services.get(&*pod.namespace)?.iter();
-        let (name, _) = all.find(|(_, it)| it.selector.matches(pod.labels()) && is_meant(it))?;
+        let (name, _) = self.services_of(pod).into_iter().find(|(_, it)| is_meant(it))?;
         Some(name)
     }
 

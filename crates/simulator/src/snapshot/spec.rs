@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use berth_api::names::SIDECAR_CONTAINER;
 use berth_core::model::{
-    pod::{self, PodAffinity, PodSpec, Present},
+    pod::{self, PodAffinity, PodSpec},
     quantity::Amount,
     selector::Selector,
 };
@@ -24,14 +24,44 @@ pub struct SchedulerFields {
     pub(crate) init_containers: Option<Vec<InitContainer>>,
     pub(crate) overhead: Option<BTreeMap<String, Quantity>>,
     pub(crate) scheduling_gates: Option<Vec<PodSchedulingGate>>,
-    pub(crate) resource_claims: Option<Vec<Present>>,
+    pub(crate) resource_claims: Option<Vec<PodClaim>>,
     pub(crate) restart_policy: Option<String>,
+    pub(crate) active_deadline_seconds: Option<i64>,
+    pub(crate) host_users: Option<bool>,
+    /// Kubernetes 1.35 calls it `workloadRef`.
+    #[serde(alias = "workloadRef")]
+    pub(crate) scheduling_group: Option<SchedulingGroup>,
+}
+
+/// An entry of a pod's `resourceClaims`.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PodClaim {
+    #[serde(default)]
+    pub(crate) name: String,
+    pub(crate) resource_claim_name: Option<String>,
+    pub(crate) resource_claim_template_name: Option<String>,
+}
+
+/// The pods that one is scheduled together with.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct SchedulingGroup {
+    #[serde(alias = "podGroup")]
+    pub(crate) pod_group_name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+struct RestartRule {
+    action: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Container {
     pub(crate) name: Option<String>,
     pub(crate) ports: Option<Vec<Port>>,
+    restart_policy_rules: Option<Vec<RestartRule>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -41,10 +71,11 @@ pub(crate) struct InitContainer {
     pub(crate) ports: Option<Vec<Port>>,
     pub(crate) resources: Option<pod::Resources>,
     restart_policy: Option<String>,
+    restart_policy_rules: Option<Vec<RestartRule>>,
 }
 
 impl InitContainer {
-    fn is_berths(&self) -> bool {
+    pub(crate) fn is_berths(&self) -> bool {
         self.name.as_deref() == Some(SIDECAR_CONTAINER)
     }
 
@@ -138,33 +169,6 @@ pub(crate) struct WrittenSpec {
 }
 
 impl WrittenSpec {
-    /// This template with the containers and gates that a webhook gave `pod`, if it gave any.
-    pub(crate) fn with_additions_of(&self, pod: &Self) -> Option<Self> {
-        fn add<T: Clone>(
-            own: &mut Option<Vec<T>>,
-            all: Option<&Vec<T>>,
-            name: fn(&T) -> Option<&String>,
-        ) {
-            for item in all.into_iter().flatten() {
-                if own.iter().flatten().all(|it| name(it) != name(item)) {
-                    own.get_or_insert_default().push(item.clone());
-                }
-            }
-        }
-        let mut whole = self.clone();
-        let (placement, rest) = (&mut whole.placement, &mut whole.rest);
-        add(&mut placement.containers, pod.placement.containers.as_ref(), |it| it.name.as_ref());
-        add(&mut rest.containers, pod.rest.containers.as_ref(), |it| it.name.as_ref());
-        // Berth's sidecar is left to its profile, which may no longer add it.
-        let mut init_containers = pod.rest.init_containers.clone();
-        if let Some(all) = &mut init_containers {
-            all.retain(|it| !it.is_berths());
-        }
-        add(&mut rest.init_containers, init_containers.as_ref(), |it| it.name.as_ref());
-        add(&mut rest.scheduling_gates, pod.rest.scheduling_gates.as_ref(), |it| Some(&it.name));
-        (whole != *self).then_some(whole)
-    }
-
     /// Shows the scheduler the sidecar that admission has added.
     pub(crate) fn count_sidecar(&mut self) {
         let Some(sidecar) = self.placement.sidecar() else { return };
@@ -175,16 +179,34 @@ impl WrittenSpec {
                 ports: None,
                 resources: sidecar.resources.clone(),
                 restart_policy: sidecar.restart_policy.clone(),
+                restart_policy_rules: None,
             });
         }
     }
 
-    pub(crate) fn without_gates_of(&self, other: &Self) -> Self {
-        let mut draft = self.clone();
-        if let Some(gates) = &mut draft.rest.scheduling_gates {
-            gates.retain(|gate| other.rest.scheduling_gates.iter().flatten().all(|it| it != gate));
-        }
-        draft
+    /// The features that a node must declare in order to run the pod.
+    pub(crate) fn node_features(&self) -> impl Iterator<Item = &'static str> {
+        let apps = self.rest.containers.iter().flatten().map(|it| &it.restart_policy_rules);
+        let inits = self.rest.init_containers.iter().flatten().map(|it| &it.restart_policy_rules);
+        let mut rules = apps.chain(inits).flatten().flatten();
+        let restarts_all = rules.any(|it| it.action.as_deref() == Some("RestartAllContainers"));
+        let shares_network_alone =
+            self.placement.host_network == Some(true) && self.rest.host_users == Some(false);
+        [
+            (restarts_all, "RestartAllContainersOnContainerExits"),
+            (shares_network_alone, "UserNamespacesHostNetworkSupport"),
+        ]
+        .into_iter()
+        .filter_map(|(is_needed, feature)| is_needed.then_some(feature))
+    }
+
+    /// The name and the resources of each app container and then each init container.
+    pub(crate) fn container_resources(
+        &self,
+    ) -> impl Iterator<Item = (Option<&str>, Option<&pod::Resources>)> {
+        let apps = self.placement.containers.iter().flatten().map(|it| (&it.name, &it.resources));
+        let inits = self.rest.init_containers.iter().flatten().map(|it| (&it.name, &it.resources));
+        apps.chain(inits).map(|(name, resources)| (name.as_deref(), resources.as_ref()))
     }
 
     /// The resources of each app container and then each init container.
@@ -208,9 +230,15 @@ impl WrittenSpec {
         &'a self,
         held: impl Fn(Option<&str>, Exact<'a>) -> Exact<'a>,
     ) -> Exact<'a> {
-        let asked = |it: &'a Option<pod::Resources>| {
-            Exact::of(it.as_ref().and_then(|it| it.requests.as_ref()))
-        };
+        self.peak_of(|it| it.requests.as_ref(), held)
+    }
+
+    fn peak_of<'a>(
+        &'a self,
+        list: fn(&pod::Resources) -> Option<&BTreeMap<String, Quantity>>,
+        held: impl Fn(Option<&str>, Exact<'a>) -> Exact<'a>,
+    ) -> Exact<'a> {
+        let asked = |it: &'a Option<pod::Resources>| Exact::of(it.as_ref().and_then(list));
         let (mut running, mut starting) = (Exact::default(), Exact::default());
         for container in self.rest.init_containers.iter().flatten() {
             let mut own = asked(&container.resources);
@@ -229,17 +257,32 @@ impl WrittenSpec {
         running
     }
 
-    /// What the pod takes of its node, given the peak of its containers.
-    pub(super) fn requests_over<'a>(&'a self, mut total: Exact<'a>) -> Resources {
-        let whole = self.placement.resources.as_ref().and_then(|it| it.requests.as_ref());
-        total.0.extend(Exact::of(whole).0);
+    /// What the pod takes of its node, given the peak of its containers and what it has as a whole.
+    pub(super) fn requests_over<'a>(&'a self, mut total: Exact<'a>, whole: Exact<'a>) -> Resources {
+        total.0.extend(whole.0);
         total.add(&Exact::of(self.rest.overhead.as_ref()));
         total.0.insert("pods", Amount::ONE);
         total.into()
     }
 
+    pub(super) fn pod_requests(&self) -> Exact<'_> {
+        Exact::of(self.placement.resources.as_ref().and_then(|it| it.requests.as_ref()))
+    }
+
     pub(crate) fn requests(&self) -> Resources {
-        self.requests_over(self.peak(|_, asked| asked))
+        self.requests_over(self.peak(|_, asked| asked), self.pod_requests())
+    }
+
+    /// The limits that a ResourceQuota counts.
+    pub(crate) fn limits(&self) -> Resources {
+        let mut total = self.peak_of(|it| it.limits.as_ref(), |_, set| set);
+        total.0.extend(
+            Exact::of(self.placement.resources.as_ref().and_then(|it| it.limits.as_ref())).0,
+        );
+        let mut overhead = Exact::of(self.rest.overhead.as_ref());
+        overhead.0.retain(|name, _| total.0.contains_key(name));
+        total.add(&overhead);
+        total.into()
     }
 
     /// The resources that the containers ask for by name, whatever the pod asks for as a whole.

@@ -35,6 +35,10 @@ pub(crate) struct Storage {
     pub(crate) classes: BTreeMap<String, Class>,
     /// How many volumes each node can attach, by node and driver.
     pub(crate) limits: BTreeMap<String, BTreeMap<String, i32>>,
+    /// The CSI drivers that run on each node.
+    pub(crate) drivers: BTreeMap<String, BTreeSet<String>>,
+    /// The drivers that keep their pods off a node on which they do not run.
+    pub(crate) required_drivers: BTreeSet<String>,
     /// The drivers that publish how much they can provision.
     pub(crate) metered_drivers: BTreeSet<String>,
     pub(crate) capacities: Namespaced<Capacity>,
@@ -54,6 +58,11 @@ impl Storage {
             }
             Volume::Disk(_) => None,
         }
+    }
+
+    /// Whether a node is known to run a CSI driver.
+    pub(crate) fn has_driver(&self, node: &str, driver: &str) -> bool {
+        self.drivers.get(node).is_some_and(|all| all.contains(driver))
     }
 
     pub(crate) fn claims_of<'a>(&'a self, pod: &'a PodInfo) -> impl Iterator<Item = &'a Claim> {
@@ -132,6 +141,8 @@ pub(crate) struct Terms {
 pub(crate) struct Claim {
     pub(crate) name: String,
     pub(crate) uid: String,
+    /// The UID of its controller, which for an ephemeral volume is its pod.
+    pub(crate) controller: Option<String>,
     pub(crate) state: ClaimState,
     pub(crate) class: Option<String>,
     pub(crate) volume: Option<String>,
@@ -142,6 +153,11 @@ pub(crate) struct Claim {
 
 fn bytes(quantity: Option<&Quantity>) -> i64 {
     quantity.and_then(|it| it.0.parse().ok()).map_or(0, |it: Amount| it.in_units_of(Amount::ONE))
+}
+
+pub(super) fn controller_uid(metadata: &ObjectMeta) -> Option<String> {
+    let mut owners = metadata.owner_references.iter().flatten();
+    owners.find(|it| it.controller == Some(true)).map(|it| it.uid.clone())
 }
 
 fn annotation(metadata: &ObjectMeta, key: &str) -> Option<String> {
@@ -176,6 +192,7 @@ impl From<core::PersistentVolumeClaim> for Claim {
         Self {
             class: annotation(&metadata, BETA_CLASS).or(spec.storage_class_name),
             selected_node: annotation(&metadata, SELECTED_NODE),
+            controller: controller_uid(&metadata),
             name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
             selector: spec.selector.as_ref().and_then(Selector::from_label_selector),

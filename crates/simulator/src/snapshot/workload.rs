@@ -1,6 +1,6 @@
 //! Workloads, and the templates that their pods come from.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use berth_api::names::DEPLOYMENT;
 use berth_core::{
@@ -11,20 +11,21 @@ use berth_core::{
     },
 };
 
-use super::{CompiledSpec, NotChecked, Owner, Phase, PodInfo, Snapshot, storage::Volume};
+use super::{NotChecked, Owner, Phase, PodInfo, Snapshot, storage::Volume};
 
-impl Owner {
-    fn id(&self, namespace: &str) -> Option<ObjectId> {
-        let kind = self.workload_kind()?;
-        Some(ObjectId { kind, namespace: namespace.to_owned(), name: self.name.clone() })
-    }
-}
+const REVISION_LABEL: &str = "controller-revision-hash";
+
+/// Stands for a hash that a controller has yet to choose.
+const UNKNOWN_VALUE: &str = "new";
 
 impl PodInfo {
     pub(crate) fn id(&self) -> ObjectId {
-        ObjectId { kind: Kind::Pod, namespace: self.namespace.to_string(), name: self.name.clone() }
+        ObjectId::new(Kind::Pod, &self.namespace, &self.name)
     }
 }
+
+/// A workload, by its namespace and as its pods name it.
+pub(crate) type WorkloadKey = (Arc<str>, Arc<Owner>);
 
 /// A workload, or a pod in a manifest.
 #[derive(Clone, Debug)]
@@ -34,8 +35,6 @@ pub(crate) struct Workload {
     pub(crate) owner: Option<Arc<Owner>>,
     /// With a StatefulSet's claims, which lack their ordinal.
     pub(crate) template: PodInfo,
-    /// The spec of the template with what webhooks are seen to add, if they add anything.
-    pub(super) injected: Option<Arc<CompiledSpec>>,
     /// How many pods it wants now. For a DaemonSet, that is what its status says.
     pub(crate) replicas: usize,
     pub(crate) first_ordinal: usize,
@@ -46,10 +45,33 @@ pub(crate) struct Workload {
     pub(crate) max_surge: Result<usize, NoSurge>,
     /// Whether it has pods of an earlier template, or its controller has yet to see the latest.
     pub(crate) is_rolling_out: bool,
+    /// Whether its own pods may come from an earlier template.
+    pub(crate) may_have_older_pods: bool,
     /// The message of its `ReplicaFailure` condition.
     pub(crate) failure: Option<String>,
     /// Whether it comes from a manifest that has not been applied.
     pub(crate) is_proposed: bool,
+}
+
+impl Workload {
+    /// One that has only a template, and no way to roll out another.
+    pub(super) fn of_template(id: ObjectId, template: PodInfo, replicas: usize) -> Self {
+        Self {
+            id,
+            uid: String::new(),
+            owner: None,
+            template,
+            replicas,
+            first_ordinal: 0,
+            rollout: Rollout::Never,
+            max_unavailable: 0,
+            max_surge: Err(NoSurge::NotADeployment),
+            is_rolling_out: false,
+            may_have_older_pods: false,
+            failure: None,
+            is_proposed: false,
+        }
+    }
 }
 
 /// What a change to a workload's template does to its pods.
@@ -66,38 +88,6 @@ pub(crate) enum Rollout {
 }
 
 impl Snapshot {
-    /// The workload that made a pod, if that is here.
-    pub(crate) fn owner_of(&self, pod: &PodInfo) -> Option<&Workload> {
-        self.workloads.get(&pod.owner.as_ref()?.id(&pod.namespace)?)
-    }
-
-    /// The DaemonSet that made a pod, if one did and is here.
-    pub(crate) fn daemon_set_of(&self, pod: &PodInfo) -> Option<&Workload> {
-        self.owner_of(pod).filter(|it| it.id.kind == Kind::DaemonSet)
-    }
-
-    /// What people know a pod's workload as: its Deployment, not its ReplicaSet.
-    pub(crate) fn top_owner(&self, pod: &PodInfo) -> Option<Arc<Owner>> {
-        let owner = pod.owner.as_ref()?;
-        if let Some(workload) = self.owner_of(pod) {
-            return Some(match (workload.id.kind, &workload.owner) {
-                (Kind::ReplicaSet | Kind::Job, Some(above)) => above.clone(),
-                _ => owner.clone(),
-            });
-        }
-        let hash = pod.labels().get(TEMPLATE_HASH_LABEL);
-        Some(match hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-')) {
-            Some(name) if pod.is_owned_by(Kind::ReplicaSet) => {
-                Arc::new(Owner::of(Kind::Deployment, name))
-            }
-            _ => owner.clone(),
-        })
-    }
-
-    pub(crate) fn top_workload(&self, pod: &PodInfo) -> Option<&Workload> {
-        self.workloads.get(&self.top_owner(pod)?.id(&pod.namespace)?)
-    }
-
     /// The template of Berth's own pods, if the chart is installed.
     pub(crate) fn operator(&self) -> Option<&PodInfo> {
         let is_it = |it: &&Workload| {
@@ -111,52 +101,6 @@ impl Snapshot {
     pub(crate) fn is_operator_down(&self) -> bool {
         self.operator()
             .is_some_and(|template| !self.siblings(template).iter().any(|it| it.is_ready()))
-    }
-
-    /// The workloads that `parent` made.
-    pub(crate) fn children<'a>(
-        &'a self,
-        parent: &ObjectId,
-    ) -> impl Iterator<Item = &'a Workload> + use<'a> {
-        let kind = if parent.kind == Kind::CronJob { Kind::Job } else { Kind::ReplicaSet };
-        let owner = Owner::of(parent.kind, &parent.name);
-        let namespace = parent.namespace.clone();
-        let first = ObjectId { kind, namespace: namespace.clone(), name: String::new() };
-        self.workloads
-            .range(first..)
-            .map(|(_, workload)| workload)
-            .take_while(move |it| it.id.kind == kind && it.id.namespace == namespace)
-            .filter(move |it| it.owner.as_deref() == Some(&owner))
-    }
-
-    /// A workload's pods that have neither finished nor been deleted.
-    pub(crate) fn pods_of(&self, id: &ObjectId) -> Vec<&Arc<PodInfo>> {
-        let owner = Owner::of(id.kind, &id.name);
-        let is_its = |pod: &&Arc<PodInfo>| match (id.kind, &pod.owner) {
-            (Kind::Pod, _) => pod.name == id.name,
-            (Kind::Deployment | Kind::CronJob, Some(direct)) => {
-                // A child's name begins with its parent's, unless that had to be cut short.
-                direct.name.bytes().zip(id.name.bytes()).take(40).all(|(a, b)| a == b)
-                    && self.top_owner(pod).as_deref() == Some(&owner)
-            }
-            (_, direct) => direct.as_deref() == Some(&owner),
-        };
-        self.pods_in(&id.namespace).iter().filter(|pod| pod.is_active()).filter(is_its).collect()
-    }
-
-    /// The unfinished pods with the same top owner as this one, which need not be among them.
-    pub(crate) fn siblings(&self, pod: &PodInfo) -> &[Arc<PodInfo>] {
-        let key = |pod: &PodInfo| Some((pod.namespace.clone(), self.top_owner(pod)?));
-        let by_owner = self.by_owner.get_or_init(|| {
-            let mut all: HashMap<_, Vec<_>> = HashMap::new();
-            for pod in self.pods.iter().filter(|pod| pod.phase != Phase::Finished) {
-                if let Some(key) = key(pod) {
-                    all.entry(key).or_default().push(pod.clone());
-                }
-            }
-            all
-        });
-        key(pod).and_then(|key| by_owner.get(&key)).map_or(&[], Vec::as_slice)
     }
 
     /// How many of the pods in a pod's workload are Ready, and how many should be.
@@ -187,32 +131,42 @@ impl Snapshot {
                 };
                 let current = self.children(&workload.id).find(is_current);
                 let hash = current.and_then(|set| set.template.labels().get(TEMPLATE_HASH_LABEL));
-                pod.with_label(TEMPLATE_HASH_LABEL, hash.map_or("new", String::as_str))
+                pod.with_label(TEMPLATE_HASH_LABEL, hash.map_or(UNKNOWN_VALUE, String::as_str))
             }
             Kind::StatefulSet => {
-                pod.name = format!("{}-{}", pod.name, workload.first_ordinal.saturating_add(index));
+                let ordinal = workload.first_ordinal.saturating_add(index).to_string();
+                let name = format!("{}-{ordinal}", pod.name);
+                pod.name.clone_from(&name);
                 for volume in &mut pod.volumes {
                     if let Volume::Claim { name, template: Some(template) } = volume {
                         *name = format!("{name}-{}", pod.name);
                         Arc::make_mut(template).name.clone_from(name);
                     }
                 }
+                let is_current = !workload.is_proposed && !workload.is_rolling_out;
+                let sibling = self.siblings(&pod).first().filter(|_| is_current);
+                let revision = sibling.and_then(|it| it.labels().get(REVISION_LABEL));
+                pod.with_label("statefulset.kubernetes.io/pod-name", &name)
+                    .with_label("apps.kubernetes.io/pod-index", &ordinal)
+                    .with_label(REVISION_LABEL, revision.map_or(UNKNOWN_VALUE, String::as_str))
+            }
+            Kind::Job | Kind::CronJob => {
+                let suffix = if workload.id.kind == Kind::CronJob { "-next" } else { "" };
+                let name = format!("{}{suffix}", pod.name);
+                // The API server writes these into a Job's template, so a stored one has them.
+                for (key, value) in [
+                    ("batch.kubernetes.io/job-name", name.as_str()),
+                    ("job-name", &name),
+                    ("batch.kubernetes.io/controller-uid", &name),
+                    ("controller-uid", &name),
+                ] {
+                    if !pod.labels().contains_key(key) {
+                        pod = pod.with_label(key, value);
+                    }
+                }
                 pod
             }
             _ => pod,
-        }
-    }
-
-    /// Learns from one pod of each workload what webhooks add to its template.
-    pub(super) fn learn_injections(&mut self) {
-        let samples = self.pods.chunk_by(|a, b| a.owner == b.owner && a.namespace == b.namespace);
-        for pod in samples.filter_map(<[_]>::first) {
-            if let Some(id) = pod.owner.as_ref().and_then(|owner| owner.id(&pod.namespace))
-                && let Some(workload) = self.workloads.get_mut(&id).filter(|it| !it.is_proposed)
-            {
-                let whole = workload.template.spec.written.with_additions_of(&pod.spec.written);
-                workload.injected = whole.map(|it| Arc::new(it.into()));
-            }
         }
     }
 
@@ -227,9 +181,10 @@ impl Snapshot {
 
     /// What would be created in a pod's place. Without a template, that is taken to be the same.
     pub(crate) fn successor(&self, pod: &PodInfo) -> PodInfo {
-        let mut next = PodInfo { phase: Phase::Planned, resizing: None, ..pod.unbound() };
-        if let Some(Workload { template, injected, .. }) = self.owner_of(pod) {
-            next.spec = injected.as_ref().unwrap_or(&template.spec).clone();
+        let mut next =
+            PodInfo { phase: Phase::Planned, resizing: None, report: None, ..pod.unbound() };
+        if let Some(Workload { template, .. }) = self.owner_of(pod) {
+            next.spec = template.spec.clone();
             next.node.clone_from(&template.node);
             next.origin = template.origin.clone();
         }

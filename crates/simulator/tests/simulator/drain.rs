@@ -303,7 +303,7 @@ fn a_snapshot_from_before_local_volumes_were_kept_says_so() {
         for object in [nodes(), only()].concat() {
             loader.add(object.to_string().as_bytes(), None).unwrap();
         }
-        loader.mark_redacted();
+        loader.mark_redacted(1, None);
         if has_services {
             loader.cover(Kind::Service, Coverage::Whole);
         }
@@ -335,7 +335,7 @@ fn a_quota_with_no_room_for_a_second_pod_means_downtime() {
             &full,
             &safely(),
             Outlook::Blocked,
-            &[&format!("Downtime!: ...team has too little {resource} left")],
+            &[&format!("Downtime!: ...team is short of {resource}")],
         );
     }
 }

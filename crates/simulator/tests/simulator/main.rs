@@ -4,6 +4,7 @@
 
 mod drain;
 mod evict;
+mod explain;
 mod filters;
 mod objects;
 mod redaction;

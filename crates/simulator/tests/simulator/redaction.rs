@@ -86,3 +86,42 @@ fn a_local_volume_keeps_its_kind_and_loses_its_path() {
         yaml("volumes: [{name: a, emptyDir: {}}, {name: b, hostPath: {type: Socket}}]")
     );
 }
+
+#[test]
+fn only_events_that_name_no_image_or_command_are_kept() {
+    let keeps =
+        |reason: &str| Redactor::keeps(Kind::Event, &json!({"type": "Warning", "reason": reason}));
+    assert_eq!(
+        ["FailedScheduling", "FailedMount", "Failed", "Unhealthy", "FailedPostStartHook"]
+            .map(keeps),
+        [true, true, false, false, false]
+    );
+    let mount =
+        json!({"message": "mount failed: exit status 32\nMounting arguments: -o password=secret"});
+    assert_eq!(
+        Redactor::default().redact(Kind::Event, &mount)["message"],
+        "mount failed: exit status 32"
+    );
+}
+
+#[test]
+fn a_status_keeps_the_schedulers_message_and_only_the_reason_that_a_container_waits() {
+    let pod = yaml(
+        "status:
+          conditions: [{type: PodScheduled, message: no room}, {type: Ready, message: secret}]
+          containerStatuses: [{name: app, state: {waiting: {reason: ErrImagePull, message: secret}}}]",
+    );
+    let kept = Redactor::default().redact(Kind::Pod, &pod).to_string();
+    assert!(
+        kept.contains("no room") && kept.contains("ErrImagePull") && !kept.contains("secret"),
+        "{kept}"
+    );
+
+    let claim = yaml(
+        "spec: {devices: {requests: [{name: gpu}], config: [{opaque: {parameters: secret}}]}}",
+    );
+    assert_eq!(
+        Redactor::default().redact(Kind::ResourceClaim, &claim)["spec"],
+        yaml("devices: {requests: [{name: gpu}]}")
+    );
+}

@@ -15,7 +15,7 @@ use crate::{
     yaml,
 };
 
-fn effects(snapshot: &Snapshot, node: &str, edit: Option<NodeEdit>) -> Vec<String> {
+pub(crate) fn effects(snapshot: &Snapshot, node: &str, edit: Option<NodeEdit>) -> Vec<String> {
     let nodes = Nodes { names: vec![node.to_owned()], selector: None };
     let change = Change {
         nodes,
@@ -155,7 +155,7 @@ fn a_reason_is_said_of_every_node_only_if_it_is_true_of_each() {
 fn a_manifest_that_is_named_twice_is_placed_once() {
     let mut loader = loaded(&[node("a", "", "")]);
     let manifest = replica("web", None, 3, "").remove(1).to_string();
-    let id = loader.propose(Kind::ReplicaSet, manifest.as_bytes()).unwrap().unwrap();
+    let id = loader.propose(Kind::ReplicaSet, manifest.as_bytes()).unwrap().remove(0);
     let snapshot = loader.finish();
     let all = Explainer::new(&snapshot).explain(&[id.clone(), id]).unwrap();
     let summaries: Vec<_> = all.iter().map(|it| it.summary.as_str()).collect();
@@ -180,12 +180,7 @@ fn what_the_filters_cannot_see_is_said_only_where_it_could_matter() {
             .join("; ")
     };
     assert_eq!(unchecked(2, ""), "");
-    assert_eq!(unchecked(2, "priority: 5"), "preemption");
-    assert_eq!(unchecked(2, "priority: 5, preemptionPolicy: Never"), "");
-    assert_eq!(
-        unchecked(2, "resourceClaims: [{name: gpu}], schedulerName: batch"),
-        "ResourceClaims; scheduler batch"
-    );
+    assert_eq!(unchecked(2, "schedulerName: batch"), "scheduler batch");
     assert_eq!(unchecked(1, "priority: 5"), "the scheduler's own settings and extenders");
 }
 

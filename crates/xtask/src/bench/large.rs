@@ -77,11 +77,11 @@ pub(super) fn workload(kind: &str, namespace: &str, name: &str, template: &Value
     })
 }
 
-fn owned_by(kind: &str, name: &str) -> Value {
+pub(super) fn owned_by(kind: &str, name: &str) -> Value {
     json!([{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "9b1c7a52-61f0-4c3e-8d47-2f5a0e6b93d1", "controller": true}])
 }
 
-fn pod(owner: &Value, name: &str, node: Option<u32>) -> Value {
+pub(super) fn pod(owner: &Value, name: &str, node: Option<u32>) -> Value {
     let mut pod = json!({"apiVersion": "v1", "kind": "Pod"});
     let template = &owner["spec"]["template"];
     pod["metadata"] = json!({

@@ -2,6 +2,7 @@
 
 mod admission;
 mod constant;
+mod crowds;
 mod direct;
 mod drain;
 mod faults;
@@ -36,6 +37,8 @@ enum Benchmark {
     Pool,
     /// Explaining and planning from a snapshot of 5,000 nodes, against Python reading that file
     Snapshot,
+    /// Explaining 5,000 Pending pods, and 3,000 workloads with anti-affinity against a tenth as many
+    Crowds,
     /// Explaining on a live cluster of 30,000 pods, against kubectl listing them
     Live,
     /// Reading YAML and JSON of 15,000 pods, against a tenth as many
@@ -88,6 +91,7 @@ pub fn run(settings: &Settings) -> Result<()> {
         Benchmark::Faults => faults::run(binaries),
         Benchmark::Pool => pool::run(binaries),
         Benchmark::Snapshot => questions::from_a_snapshot(&binaries.berth),
+        Benchmark::Crowds => crowds::run(&binaries.berth),
         Benchmark::Live => questions::from_a_cluster(&binaries.berth),
         Benchmark::Files => files::run(&binaries.berth),
         Benchmark::Load => load::run(binaries),

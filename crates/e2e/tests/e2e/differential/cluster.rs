@@ -51,6 +51,18 @@ pub(super) fn fixtures() -> Vec<Value> {
             &yaml(&format!("{{volumeBindingMode: WaitForFirstConsumer, {rest}}}")),
         ));
     }
+    for (name, rest) in [
+        ("low", "{value: -5}"),
+        ("middle", "{value: 10}"),
+        ("patient", "{value: 10, preemptionPolicy: Never}"),
+        ("high", "{value: 20}"),
+    ] {
+        all.push(object("scheduling.k8s.io/v1", "PriorityClass", name, &yaml(rest)));
+    }
+    // No pod is ever Ready here, so it allows no disruption.
+    let budget =
+        "{metadata: {namespace: red}, spec: {minAvailable: 1, selector: {matchLabels: {app: db}}}}";
+    all.push(object("policy/v1", "PodDisruptionBudget", "db", &yaml(budget)));
     all.push(storage("StorageClass", "immediate", &json!({"provisioner": "disk.example.com"})));
     all.push(storage("CSIDriver", "lvm.example.com", &json!({"spec": {"storageCapacity": true}})));
     all

@@ -1,22 +1,40 @@
-//! `berth explain` against the real kube-scheduler, on seeded random clusters.
+//! `berth explain` against the real kube-scheduler and API server, on seeded random clusters.
 
 mod cluster;
+mod devices;
 mod dice;
 mod oracle;
 mod pods;
+mod quotas;
 
-use std::{collections::BTreeSet, fs};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
 
+use berth_core::model::release::Release;
 use serde_json::{Value, json};
-use xtask::command::Run;
+use xtask::{cluster::text, command::Run};
 
 use self::{dice::Dice, oracle::Verdicts};
-use crate::world::{IS_FULL, World, empty_control_plane, items};
+use crate::{
+    configurations::release,
+    world::{IS_FULL, World, empty_control_plane, items},
+};
 
 const CANDIDATES: usize = if IS_FULL { 600 } else { 200 };
 /// How many must fit some nodes and not others. A small sample strays further from half.
 const LEAST_TELLING: usize = if IS_FULL { CANDIDATES / 2 } else { CANDIDATES * 2 / 5 };
 const RESIDENTS: usize = 56;
+const NOMINEES: usize = 6;
+
+/// Switches on what Kubernetes 1.34 has of the features that are on by default in 1.37.
+const LATER_DEFAULTS: &str = "--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true";
+
+/// Before this, the API for devices is off, and has another form.
+fn has_devices() -> bool {
+    release() >= Release(34)
+}
 
 /// All but `NodeName`, which no scheduler ever gets to apply: it is not given pods that have one.
 const FILTERS: [&str; 12] = [
@@ -51,17 +69,42 @@ fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
         (0..RESIDENTS).map(|index| pods::resident(dice, &format!("r{index}"))).collect();
     let mut candidates: Vec<_> =
         (0..CANDIDATES).map(|index| pods::candidate(dice, &format!("p{index}"))).collect();
-    if oracle::may_overlook_sidecar_ports() {
-        residents.iter_mut().chain(&mut candidates).for_each(pods::close_sidecar_ports);
+    let mut nominees: Vec<_> =
+        (0..NOMINEES).map(|index| pods::nominee(dice, &format!("w{index}"))).collect();
+    // Early patches of 1.33 put two sidecars with one host port on a node, which Berth calls a clash.
+    if release() == Release(33) {
+        residents
+            .iter_mut()
+            .chain(&mut candidates)
+            .chain(&mut nominees)
+            .for_each(pods::close_sidecar_ports);
     }
-    create(&[&residents[..], &candidates].concat());
+    if has_devices() {
+        create(&devices::objects(dice));
+        devices::allocate(world, dice);
+        for pod in &mut candidates {
+            pods::add_devices(dice, pod);
+        }
+    }
+    create(&[&residents[..], &nominees, &candidates].concat());
 
-    for pod in &residents {
-        let target = format!("pod -n {} {}", pod["metadata"]["namespace"], pod["metadata"]["name"])
-            .replace('"', "");
+    let target = |pod: &Value| {
+        format!("pod -n {} {}", text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]))
+    };
+    for pod in &nominees {
+        let status = json!({"status": {"nominatedNodeName": cluster::node_name(dice)}});
+        world.patch(&format!("{}/status", target(pod)), &status).unwrap();
+    }
+    for (second, pod) in residents.iter().enumerate() {
+        let target = target(pod);
+        // Of two victims with one priority, the older is spared.
+        let started = json!({"status": {"startTime": format!("2026-01-01T00:00:{second:02}Z")}});
+        world.patch(&format!("{target}/status"), &started).unwrap();
         let resizing = |reason: &str| {
             let held = json!({"name": "app0", "image": "none", "imageID": "", "ready": true, "restartCount": 0, "resources": {"requests": {"cpu": "900m"}}});
-            json!({"conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}], "containerStatuses": [held]})
+            let condition = (!reason.is_empty())
+                .then(|| json!([{"type": "PodResizePending", "status": "True", "reason": reason}]));
+            json!({"conditions": condition, "containerStatuses": [held]})
         };
         let status = match dice.below(16) {
             // With no kubelet to finish the job, it is Terminating for good.
@@ -72,6 +115,7 @@ fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
             2 | 3 => json!({"phase": dice.pick(&["Succeeded", "Failed"])}),
             4 => resizing("Deferred"),
             5 => resizing("Infeasible"),
+            6 => resizing(""),
             _ => continue,
         };
         world.patch(&format!("{target}/status"), &json!({"status": status})).unwrap();
@@ -87,6 +131,8 @@ fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
     world.until("pvc -A", |all| {
         items(&all["items"]).len() == claims && items(&all["items"]).iter().all(is_settled)
     });
+    world.until("pods -A", |all| items(&all["items"]).iter().all(devices::has_its_claims));
+    world.until("pdb -n red db", |it| it["status"]["observedGeneration"] == 1);
     candidates
 }
 
@@ -94,30 +140,58 @@ fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
 fn assert_agrees(world: &World, args: &str, oracle: &Verdicts) -> Vec<Value> {
     let printed = world.berth(&format!("explain -o json {args}"));
     assert_eq!(printed.code, Some(1), "{}", printed.stderr);
-    let results =
+    let mut results =
         items(&serde_json::from_str::<Value>(&printed.stdout).unwrap()["results"]).to_vec();
+    results.retain(|it| text(&it["name"]).starts_with('p'));
     assert_eq!(results.len(), CANDIDATES);
+    let pods = world.list("pods -A").unwrap();
+    let metadata = pods.iter().map(|it| &it["metadata"]);
+    let uids: BTreeMap<_, _> = metadata
+        .map(|it| (format!("{}/{}", text(&it["namespace"]), text(&it["name"])), text(&it["uid"])))
+        .collect();
+
     for result in &results {
-        let (namespace, name) =
-            (result["namespace"].as_str().unwrap(), result["name"].as_str().unwrap());
+        let (name, preemption) = (text(&result["name"]), &result["preemption"]);
+        let expected = &oracle[name];
+        let context = || {
+            let spec = pods
+                .iter()
+                .find(|it| it["metadata"]["name"] == name)
+                .map(|it| it["spec"].to_string());
+            format!(
+                "explain {args} (left) and the scheduler differ on {}\n{result}",
+                spec.unwrap_or_default()
+            )
+        };
         let feasible: BTreeSet<String> =
             serde_json::from_value(result["feasibleNodes"].clone()).unwrap();
-        let spec = || world.get(&format!("pod -n {namespace} {name}")).unwrap()["spec"].take();
-        assert_eq!(
-            feasible,
-            oracle[name],
-            "explain {args} (left) and the scheduler differ on {}\n{result}",
-            spec()
-        );
+        assert_eq!(feasible, expected.feasible, "{}", context());
+        // The extender has turned every node down, so only here did the scheduler have to preempt.
+        if feasible.is_empty() {
+            let victims = items(&preemption["victims"]).iter().map(|it| uids[text(it)].to_owned());
+            let victims = preemption.is_object().then(|| victims.collect::<BTreeSet<_>>());
+            let on_that_node = expected.victims.get(text(&preemption["node"]));
+            assert_eq!(
+                victims.as_ref(),
+                on_that_node.or(expected.victims.values().next()),
+                "{}",
+                context()
+            );
+            assert_eq!(victims.is_some(), on_that_node.is_some(), "{}", context());
+        }
     }
     results
 }
 
-fn agrees_with_the_scheduler(seed: u8) {
+fn agrees_with_the_scheduler(seed: u8, flags: &[&str]) {
     // Not a borrowed one: every seed uses the same names, and PVCs may not settle when they recur.
     let world = World::from(empty_control_plane(&format!("differential-{seed}")).unwrap());
+    if !flags.is_empty() {
+        world.kill_api_server().unwrap();
+        world.start_api_server_with(flags).unwrap();
+    }
     let candidates = populate(&world, &mut Dice::new(seed));
-    let oracle = oracle::consult(&world);
+    let oracle = oracle::consult(&world, flags);
     let results = assert_agrees(&world, "pods -A", &oracle);
 
     // A filter decides when it alone keeps a pod off a node.
@@ -129,9 +203,22 @@ fn agrees_with_the_scheduler(seed: u8) {
             .collect::<BTreeSet<_>>()
     });
     let deciding: BTreeSet<_> = plugins.filter(|it| it.len() == 1).flatten().collect();
-    assert_eq!(deciding, FILTERS.into());
-    let partly =
-        oracle.values().filter(|it| (1..cluster::NODES as usize).contains(&it.len())).count();
+    assert_eq!(
+        deciding,
+        FILTERS.into_iter().chain(has_devices().then_some("DynamicResources")).collect()
+    );
+    let preempting = results.iter().filter(|it| it["preemption"].is_object()).count();
+    assert!(preempting >= 5, "only {preempting} pods would preempt");
+    let nominated = world
+        .list("pods -A")
+        .unwrap()
+        .into_iter()
+        .filter(|it| it["status"]["nominatedNodeName"].is_string());
+    assert_eq!(nominated.count(), NOMINEES);
+    let partly = oracle
+        .values()
+        .filter(|it| (1..cluster::NODES as usize).contains(&it.feasible.len()))
+        .count();
     assert!(partly > LEAST_TELLING, "only {partly} pods fit some nodes and not others");
 
     let saved = |name: &str, text: &str| {
@@ -142,7 +229,14 @@ fn agrees_with_the_scheduler(seed: u8) {
     // As manifests, they have yet to be given all that admission gave the stored pods.
     assert_agrees(&world, &format!("-f {}", saved("candidates.json", &list(&candidates))), &oracle);
 
-    let kinds = "nodes,pods,namespaces,pv,pvc,storageclasses,csinodes,csidrivers,csistoragecapacities,volumeattachments";
+    let devices = if has_devices() {
+        ",deviceclasses,resourceslices,resourceclaims,resourceclaimtemplates"
+    } else {
+        ""
+    };
+    let kinds = format!(
+        "nodes,pods,namespaces,pdb,pv,pvc,storageclasses,csinodes,csidrivers,csistoragecapacities,volumeattachments{devices}"
+    );
     let snapshot = match seed % 4 {
         0 => world.berth("snapshot").stdout,
         1 => world.berth("snapshot -o yaml").stdout,
@@ -154,11 +248,21 @@ fn agrees_with_the_scheduler(seed: u8) {
 
 #[test]
 fn explain_agrees_with_the_scheduler_on_a_random_cluster() {
-    agrees_with_the_scheduler(std::env::var("BERTH_TEST_SEED").map_or(0, |it| it.parse().unwrap()));
+    agrees_with_the_scheduler(seed(), &[]);
+}
+
+fn seed() -> u8 {
+    std::env::var("BERTH_TEST_SEED").map_or(0, |it| it.parse().unwrap())
+}
+
+#[test]
+fn explain_agrees_with_the_scheduler_with_the_feature_gates_of_later_versions() {
+    let flags: &[_] = if release() == Release(34) { &[LATER_DEFAULTS] } else { &[] };
+    agrees_with_the_scheduler(seed().wrapping_add(101), flags);
 }
 
 #[test]
 #[cfg_attr(not(feature = "full"), ignore = "needs --full")]
-fn explain_agrees_with_the_scheduler_on_three_more() {
-    (1..=3).for_each(agrees_with_the_scheduler);
+fn explain_agrees_with_the_scheduler_on_two_more() {
+    (2..=3).for_each(|seed| agrees_with_the_scheduler(seed, &[]));
 }

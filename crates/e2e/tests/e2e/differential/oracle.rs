@@ -1,5 +1,6 @@
 //! The real scheduler as an oracle. Its extender is sent exactly the nodes that passed the filters,
-//! and answers with none, so that no pod is ever placed and the cluster stays as it is.
+//! and the victims that preemption would take on each node. It answers with none of either, so
+//! that no pod is ever placed or deleted.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,7 +15,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use xtask::{
-    command::Run,
+    cluster::text,
     tools::{Program, locate},
 };
 
@@ -22,17 +23,19 @@ use crate::world::{World, items};
 
 pub(super) const SCHEDULER: &str = "oracle";
 
-/// The feasible nodes of each pod, by name.
-pub(super) type Verdicts = BTreeMap<String, BTreeSet<String>>;
-
-/// Early patches of 1.33 put two sidecars with one host port on a node, which Berth calls a clash.
-pub(super) fn may_overlook_sidecar_ports() -> bool {
-    let mut scheduler = Command::new(locate(Program::Scheduler).unwrap());
-    scheduler.arg("--version").text().unwrap().contains("v1.33.")
+/// What the scheduler makes of one pod.
+#[derive(Clone, Default)]
+pub(super) struct Verdict {
+    pub(super) feasible: BTreeSet<String>,
+    /// For each node on which preemption would make room, the UIDs of its victims.
+    pub(super) victims: BTreeMap<String, BTreeSet<String>>,
 }
 
-/// Has a scheduler try every pod that names [`SCHEDULER`].
-pub(super) fn consult(world: &World) -> Verdicts {
+/// By the name of the pod.
+pub(super) type Verdicts = BTreeMap<String, Verdict>;
+
+/// Has a scheduler with these flags try every pod that names [`SCHEDULER`].
+pub(super) fn consult(world: &World, flags: &[&str]) -> Verdicts {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let configuration = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -40,8 +43,8 @@ pub(super) fn consult(world: &World) -> Verdicts {
         "clientConnection": {"kubeconfig": world.kubeconfig(), "qps": 1000, "burst": 1000},
         "leaderElection": {"leaderElect": false},
         "percentageOfNodesToScore": 100,
-        "profiles": [{"schedulerName": SCHEDULER, "plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
-        "extenders": [{"urlPrefix": format!("http://{}", listener.local_addr().unwrap()), "filterVerb": "filter", "nodeCacheCapable": true}],
+        "profiles": [{"schedulerName": SCHEDULER, "plugins": {"postFilter": {"disabled": [{"name": "*"}], "enabled": [{"name": "DefaultPreemption"}]}}}],
+        "extenders": [{"urlPrefix": format!("http://{}", listener.local_addr().unwrap()), "filterVerb": "filter", "preemptVerb": "preempt", "nodeCacheCapable": true}],
     });
     let file = world.folder().join("oracle.json");
     fs::write(&file, configuration.to_string()).unwrap();
@@ -55,8 +58,9 @@ pub(super) fn consult(world: &World) -> Verdicts {
         }
     });
     let mut scheduler = Command::new(locate(Program::Scheduler).unwrap());
-    let mut scheduler =
-        world.spawn("oracle", scheduler.arg("--secure-port=0").arg("--config").arg(file)).unwrap();
+    let mut scheduler = world
+        .spawn("oracle", scheduler.args(flags).arg("--secure-port=0").arg("--config").arg(file))
+        .unwrap();
 
     // A pod that passes on no node never reaches the extender, but it too gets this condition.
     let waiting = format!("pods -A --field-selector spec.schedulerName={SCHEDULER}");
@@ -97,10 +101,18 @@ fn serve(mut connection: &TcpStream, record: &Mutex<Verdicts>) -> Result<()> {
             reader.by_ref().take(length.context("the connection closed")?),
         )?;
         let name = call["Pod"]["metadata"]["name"].as_str().context("a call names no pod")?;
-        record
-            .lock()
-            .unwrap()
-            .insert(name.to_owned(), serde_json::from_value(call["NodeNames"].clone())?);
+        let mut verdicts = record.lock().unwrap();
+        let verdict = verdicts.entry(name.to_owned()).or_default();
+        match call["NodeNameToMetaVictims"].as_object() {
+            None => verdict.feasible = serde_json::from_value(call["NodeNames"].clone())?,
+            Some(nodes) => {
+                let uids = |it: &Value| {
+                    items(&it["Pods"]).iter().map(|pod| text(&pod["UID"]).to_owned()).collect()
+                };
+                verdict.victims = nodes.iter().map(|(node, it)| (node.clone(), uids(it))).collect();
+            }
+        }
+        drop(verdicts);
         let none = r#"{"NodeNames":[]}"#;
         connection.write_all(
             format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{none}", none.len()).as_bytes(),

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     cluster::{CLAIMS, NAMESPACES, ZONE, claim_spec, node_name},
+    devices,
     dice::Dice,
     oracle::SCHEDULER,
 };
@@ -15,8 +16,20 @@ pub(super) fn resident(dice: &mut Dice, name: &str) -> Value {
     let mut pod = base(dice, name, 25);
     pod["spec"]["nodeName"] = node_name(dice).into();
     pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
+    pod["spec"]["priorityClassName"] = dice.yaml(&["null", "null", "low", "middle"]);
     pod["spec"]["affinity"] =
         dice.maybe(12, |dice| json!({"podAntiAffinity": required(json!([pod_term(dice, false)]))}));
+    pod
+}
+
+/// A pod that the scheduler is to keep room for. As it cannot preempt, it stays nominated.
+pub(super) fn nominee(dice: &mut Dice, name: &str) -> Value {
+    let mut pod = resident(dice, name);
+    let spec = &mut pod["spec"];
+    spec["nodeName"].take();
+    spec["volumes"].take();
+    spec["schedulerName"] = SCHEDULER.into();
+    spec["priorityClassName"] = "patient".into();
     pod
 }
 
@@ -26,6 +39,7 @@ pub(super) fn candidate(dice: &mut Dice, name: &str) -> Value {
     let spec = &mut pod["spec"];
     spec["schedulerName"] = SCHEDULER.into();
     spec["schedulingGates"] = dice.maybe(1, |_| json!([{"name": "example.com/wait"}]));
+    spec["priorityClassName"] = dice.yaml(&["null", "middle", "patient", "high", "high", "high"]);
     spec["runtimeClassName"] = dice.maybe(8, |_| "heavy".into());
     spec["tolerations"] = dice.maybe(60, |dice| dice.some(3, toleration));
     spec["nodeSelector"] =
@@ -48,6 +62,17 @@ pub(super) fn close_sidecar_ports(pod: &mut Value) {
     let containers = pod["spec"]["initContainers"].as_array_mut().into_iter().flatten();
     for sidecar in containers.filter(|it| it["restartPolicy"] == "Always") {
         sidecar["ports"].take();
+    }
+}
+
+/// Lets some pods ask for devices: by a claim, or as an extended resource.
+pub(super) fn add_devices(dice: &mut Dice, pod: &mut Value) {
+    let spec = &mut pod["spec"];
+    if dice.chance(20) {
+        spec["resourceClaims"] = devices::pod_claims(dice);
+    } else if dice.chance(5) && spec["resources"].is_null() {
+        spec["containers"][0]["resources"] =
+            json!({"limits": {devices::SERVED: 1 + dice.below(2)}});
     }
 }
 

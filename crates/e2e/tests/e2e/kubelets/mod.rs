@@ -10,6 +10,7 @@ mod load;
 mod moves;
 mod permissions;
 mod scheduler_pods;
+mod starting;
 
 use std::{
     ops::Deref,

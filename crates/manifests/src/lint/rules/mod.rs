@@ -3,6 +3,7 @@
 mod ack_wait;
 mod budget_blocks_drain;
 mod exists_with_value;
+mod fits_no_node;
 mod grace_too_short;
 mod ignored_timeout;
 mod invalid_label;
@@ -13,6 +14,7 @@ mod misspelt_field;
 mod no_prestop_delay;
 mod node_name;
 mod node_name_volume;
+mod profile_as_label;
 mod refused_pod;
 mod rollout_blocked;
 mod scheduler_config;
@@ -31,10 +33,11 @@ mod wrong_type;
 
 use berth_core::model::{
     field_path::{Problem, ProblemKind},
+    node::HOSTNAME_LABEL,
     taint::Taint,
     text::suggestion,
 };
-use berth_simulator::{feasibility::HOSTNAME_LABEL, shell};
+use berth_simulator::shell;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -56,6 +59,8 @@ pub static RULES: &[Rule] = &[
     toleration_near_miss::RULE,
     toleration_alone::RULE,
     selector_without_toleration::RULE,
+    fits_no_node::RULE,
+    profile_as_label::RULE,
     wildcard_toleration::RULE,
     master_role::RULE,
     node_name::RULE,

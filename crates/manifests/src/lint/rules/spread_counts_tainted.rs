@@ -1,5 +1,4 @@
-use berth_core::model::release::Release;
-use berth_simulator::feasibility::HOSTNAME_LABEL;
+use berth_core::model::{node::HOSTNAME_LABEL, release::Release};
 
 use super::{Reporter, Rule, Severity, Subject};
 

@@ -17,16 +17,30 @@ use k8s_openapi::{
 };
 
 use crate::{
-    explain::near_miss::NearMisses,
+    autoscaler,
+    explain::{near_miss::NearMisses, taints},
     filters::{Reason, Rule, Skew},
     shell::word,
-    snapshot::{PodInfo, Resource, SnapshotNode, WrittenSpec},
+    snapshot::{PodInfo, Resource, Snapshot, SnapshotNode, WrittenSpec},
 };
+
+const UNEVEN: &str = "The pods may then be spread less evenly.";
 
 pub(super) struct Candidate {
     /// What it does, as a clause in the imperative.
     pub(super) says: String,
+    pub(super) side_effect: Option<String>,
     pub(super) change: Change,
+}
+
+impl Candidate {
+    fn new(says: impl Into<String>, change: Change) -> Self {
+        Self { says: says.into(), side_effect: None, change }
+    }
+
+    fn but(self, side_effect: impl Into<String>) -> Self {
+        Self { side_effect: Some(side_effect.into()), ..self }
+    }
 }
 
 pub(super) enum Change {
@@ -42,6 +56,7 @@ pub(super) struct Case<'a> {
     pub(super) pod: &'a PodInfo,
     pub(super) node: &'a SnapshotNode,
     pub(super) near: &'a NearMisses,
+    pub(super) snapshot: &'a Snapshot,
 }
 
 /// The narrowest toleration for a taint, as people write it.
@@ -60,40 +75,60 @@ pub(super) fn for_reason(reason: &Reason, case: &Case) -> Vec<Candidate> {
             })]
         }
         Reason::PinnedElsewhere(_) => {
-            vec![Some(Candidate { says: "remove nodeName".to_owned(), change: Change::Unpin })]
+            vec![Some(Candidate::new("remove nodeName", Change::Unpin))]
         }
         Reason::Cordoned => {
-            vec![Some(case.on_node("uncordon", "uncordon", "", |it| it.set_cordon(false)))]
+            let uncordon = case.on_node("uncordon", "uncordon", "", |it| it.set_cordon(false));
+            vec![Some(uncordon.but("Whoever cordoned it may be about to drain it."))]
         }
         // These go when their cause does, and a pod that tolerated one would not run.
-        Reason::Taint(taint) if taint.is_lifecycle() => Vec::new(),
+        Reason::Taint(taint)
+            if taint.is_lifecycle() || taints::remover(taint, case.snapshot).is_some() =>
+        {
+            Vec::new()
+        }
         Reason::Taint(taint) => case.taint(taint),
         Reason::Label { rule, wanted, .. } => case.label(rule, wanted),
         Reason::Port { port, .. } => {
-            vec![case.edit(&format!("do without host port {}", port.number), |draft| {
-                let apps = draft.rest.containers.iter_mut().flatten().map(|it| &mut it.ports);
-                let all = apps
-                    .chain(draft.rest.init_containers.iter_mut().flatten().map(|it| &mut it.ports));
-                let mut ports = all.flatten().flatten();
-                ports.find(|it| it.on_host == Some(port.number))?.on_host.take().map(drop)
-            })]
+            vec![
+                case.edit(&format!("do without host port {}", port.number), |draft| {
+                    let apps = draft.rest.containers.iter_mut().flatten().map(|it| &mut it.ports);
+                    let all = apps.chain(
+                        draft.rest.init_containers.iter_mut().flatten().map(|it| &mut it.ports),
+                    );
+                    let mut ports = all.flatten().flatten();
+                    ports.find(|it| it.on_host == Some(port.number))?.on_host.take().map(drop)
+                })
+                .map(|it| it.but("The pod can no longer be reached on that port of its node.")),
+            ]
         }
         Reason::Insufficient { resource, wanted, used, allocatable } => {
-            vec![case.lower(resource, wanted, allocatable - used)]
+            vec![case.lower(resource, wanted, allocatable - used).map(|it| {
+                it.but(format!("On a busy node, the pod is sure of only that much {resource}."))
+            })]
         }
         Reason::AffinityUnmet { index, .. } => {
-            vec![case.soften("affinity", index, |it| &mut it.pod_affinity)]
+            vec![
+                case.soften("affinity", index, |it| &mut it.pod_affinity)
+                    .map(|it| it.but("The pod may then run apart from those that it needs.")),
+            ]
         }
         Reason::AntiAffinity { index, .. } => {
-            vec![case.soften("anti-affinity", index, |it| &mut it.pod_anti_affinity)]
+            vec![
+                case.soften("anti-affinity", index, |it| &mut it.pod_anti_affinity)
+                    .map(|it| it.but("One failure can then take down pods that were kept apart.")),
+            ]
         }
-        Reason::NoDomain { index, key } => vec![case.loosen_spread(index, key)],
+        Reason::NoDomain { index, key } => {
+            vec![case.loosen_spread(index, key).map(|it| it.but(UNEVEN))]
+        }
         Reason::Skew(skew @ Skew { index, key, .. }) => {
             let honor = format!("leave tainted nodes out of the spread over {key}");
             let raise = format!("raise maxSkew over {key} to {}", skew.value());
             vec![
                 case.spread(index, &honor, |it| it.node_taints_policy = Some("Honor".to_owned())),
-                case.spread(index, &raise, |it| it.max_skew = skew.value()),
+                case.spread(index, &raise, |it| it.max_skew = skew.value())
+                    .map(|it| it.but(UNEVEN)),
             ]
         }
         _ => Vec::new(),
@@ -110,8 +145,7 @@ impl Case<'_> {
     ) -> Option<Candidate> {
         let mut draft = self.draft.clone();
         change(&mut draft)?;
-        (draft != *self.draft)
-            .then(|| Candidate { says: says.to_owned(), change: Change::Spec(Box::new(draft)) })
+        (draft != *self.draft).then(|| Candidate::new(says, Change::Spec(Box::new(draft))))
     }
 
     fn on_node(
@@ -125,7 +159,7 @@ impl Case<'_> {
         let mut object = Box::new(self.node.object.clone());
         change(&mut object);
         let command = format!("kubectl {verb} {} {arguments}", word(name)).trim_end().to_owned();
-        Candidate { says: format!("{says} {name}"), change: Change::Node { object, command } }
+        Candidate::new(format!("{says} {name}"), Change::Node { object, command })
     }
 
     fn taint(&self, taint: &Taint) -> Vec<Option<Candidate>> {
@@ -143,7 +177,11 @@ impl Case<'_> {
         let remove = self.on_node(&says, "taint node", &word(&format!("{taint}-")), |it| {
             it.remove(&taint.clone().into());
         });
-        vec![correct, add, Some(remove)]
+        vec![
+            correct,
+            add,
+            Some(remove.but("That node is no longer reserved: any pod may be scheduled on it.")),
+        ]
     }
 
     fn label(&self, rule: Rule, wanted: &Requirement) -> Vec<Option<Candidate>> {
@@ -180,14 +218,22 @@ impl Case<'_> {
         // A label that the node has, or that Kubernetes sets, says something true about it.
         let is_free = self.node.value(&wanted.key).is_none()
             && (!wanted.key.contains("kubernetes.io/") || wanted.key.starts_with("node-role."))
-            && !CONTROL_PLANE_ROLES.contains(&&*wanted.key);
+            && !CONTROL_PLANE_ROLES.contains(&&*wanted.key)
+            && !autoscaler::is_provided(&wanted.key, self.snapshot);
         let value = if is_free { some_value(wanted) } else { None };
         let add = value.map(|value| {
             let label = TaintOrLabel::from(Label { key: wanted.key.clone(), value });
             let says = format!("add the label {label} to");
             self.on_node(&says, "label node", &word(&label.to_string()), |it| it.set(&label))
+                .but("Every pod and DaemonSet that selects that label may then run there.")
         });
-        vec![replace(format!("stop requiring {wanted}"), None), add]
+        let drop = replace(format!("stop requiring {wanted}"), None);
+        vec![
+            drop.map(|it| {
+                it.but("The pod may then run on nodes that lack what the label stands for.")
+            }),
+            add,
+        ]
     }
 
     /// Lowers the one request that does most to bring the pod down to what is free.

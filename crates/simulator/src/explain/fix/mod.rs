@@ -1,14 +1,13 @@
 //! The smallest changes that make a pod fit. Each is proved by running the filters again.
 
 mod candidates;
+mod change;
 mod patch;
 mod target;
 
 use std::sync::Arc;
 
 use berth_core::model::text;
-use serde::Serialize;
-use serde_json::Value;
 
 use self::candidates::{Candidate, Case, Change};
 use super::{Verdict, near_miss::NearMisses, verdict::shortfall};
@@ -20,39 +19,12 @@ use crate::{
 };
 
 pub(super) use candidates::toleration;
+pub use change::Fix;
 pub(super) use target::FixTarget;
 
 const MAX_FIXES: usize = 3;
 const MAX_CAUSES: usize = 4;
 const MAX_STEPS: usize = 5;
-
-/// A change that makes a pod fit.
-#[derive(Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Fix {
-    /// What it does.
-    pub summary: String,
-    /// Shell commands that make it, but for what [`Self::edit`] leaves to be done by hand.
-    pub commands: Vec<String>,
-    /// The change to the pod or workload, as a strategic merge patch.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub patch: Option<Value>,
-    /// That patch as YAML, when no command can apply it and the manifest must be edited.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub edit: Option<String>,
-    /// How many nodes the pod then fits.
-    pub feasible_node_count: usize,
-}
-
-impl Fix {
-    /// A fix without a patch. `says` is a clause in the imperative.
-    pub(super) fn new(says: &str, commands: Vec<String>, feasible_node_count: usize) -> Self {
-        let mut letters = says.chars();
-        let summary =
-            letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
-        Self { summary, commands, patch: None, edit: None, feasible_node_count }
-    }
-}
 
 /// The steps taken so far towards one node.
 #[derive(Clone)]
@@ -64,6 +36,7 @@ struct Attempt {
     unpins: bool,
     says: Vec<String>,
     commands: Vec<String>,
+    side_effects: Vec<String>,
 }
 
 impl Attempt {
@@ -132,6 +105,7 @@ impl Search<'_, '_> {
             unpins: false,
             says: Vec::new(),
             commands: Vec::new(),
+            side_effects: Vec::new(),
         };
         let (mut gap, mut candidates) = self.look(&attempt)?;
         for _ in 0..MAX_STEPS {
@@ -149,9 +123,14 @@ impl Search<'_, '_> {
         None
     }
 
-    fn take(&self, attempt: &Attempt, Candidate { says, change }: Candidate) -> Attempt {
+    fn take(
+        &self,
+        attempt: &Attempt,
+        Candidate { says, side_effect, change }: Candidate,
+    ) -> Attempt {
         let mut next = attempt.clone();
         next.says.push(says);
+        next.side_effects.extend(side_effect);
         match change {
             Change::Spec(draft) => next.draft = Some(*draft),
             Change::Unpin => next.unpins = true,
@@ -188,7 +167,7 @@ impl Search<'_, '_> {
         self.trying(attempt, |pod, state, near| {
             let node = &state.nodes()[attempt.index];
             let reasons = PreFilterState::new(pod, state).reasons(node);
-            let case = Case { draft, pod, node: &node.node, near };
+            let case = Case { draft, pod, node: &node.node, near, snapshot: state.snapshot };
             let candidates = reasons.first().map(|reason| candidates::for_reason(reason, &case));
             ((reasons.len(), shortfall(&reasons)), candidates.unwrap_or_default())
         })
@@ -202,7 +181,10 @@ impl Search<'_, '_> {
             return Vec::new();
         };
         let says = text::list(&attempt.says, MAX_STEPS);
-        let own = Fix::new(&says, attempt.commands.clone(), fit);
+        let own = Fix {
+            side_effects: attempt.side_effects.clone(),
+            ..Fix::new(&says, attempt.commands.clone(), fit)
+        };
         let own = target.with_patch(own, attempt.draft.as_ref(), attempt.unpins);
         let draft = if attempt.commands.is_empty() { attempt.draft.as_ref() } else { None };
         let by_profile =

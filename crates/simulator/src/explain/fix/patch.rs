@@ -1,6 +1,6 @@
 //! The difference between two specs, as a strategic merge patch.
 
-use berth_core::model::kind::Kind;
+use berth_core::model::field_path::{FieldPath, PathSegment};
 use serde_json::{Map, Value, json};
 
 use crate::snapshot::WrittenSpec;
@@ -13,9 +13,17 @@ const MERGED: [(&str, &str); 4] = [
     ("topologySpreadConstraints", "topologyKey"),
 ];
 
-/// The patch for an object of `kind` whose pod spec is to change.
+/// Whether a patch has a list that a plain JSON merge patch, which is all that a custom kind takes,
+/// would put in place of the whole list.
+pub(super) fn merges_lists(patch: &Value) -> bool {
+    let mut members = patch.as_object().into_iter().flatten();
+    members.any(|(key, value)| MERGED.iter().any(|it| it.0 == key) || merges_lists(value))
+}
+
+/// The patch for an object whose pod template is to change. If that is in a list, it is the patch
+/// for the template alone.
 pub(super) fn between(
-    kind: Kind,
+    template: &FieldPath,
     before: &WrittenSpec,
     after: &WrittenSpec,
     unpins: bool,
@@ -24,7 +32,12 @@ pub(super) fn between(
     if unpins {
         spec["nodeName"] = Value::Null;
     }
-    kind.template_path().iter().rfold(json!({"spec": spec}), |inner, key| json!({*key: inner}))
+    let patch = json!({"spec": spec});
+    let nested = template.steps().iter().try_rfold(patch.clone(), |inner, step| match step {
+        PathSegment::Key(key) => Some(json!({key: inner})),
+        PathSegment::Index(_) => None,
+    });
+    nested.unwrap_or(patch)
 }
 
 fn written(draft: &WrittenSpec) -> Value {

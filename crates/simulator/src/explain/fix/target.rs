@@ -5,19 +5,25 @@ use std::sync::Arc;
 use berth_api::API_VERSION;
 use berth_core::{
     admission::merge::FUNCTION_LABEL,
-    model::{kind::Kind, namespace::NAMESPACE_NAME_LABEL},
+    model::{
+        custom_workload::KNATIVE_GROUP,
+        field_path::{FieldPath, PathSegment},
+        kind::{Kind, ObjectId},
+        namespace::NAMESPACE_NAME_LABEL,
+        text::count,
+    },
     policy::profile::Profile,
 };
 use k8s_openapi::api::core::v1::Toleration;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Fix, patch};
+use super::{Fix, change::patch_command, patch};
 use crate::{
     apiserver::ApiServer,
     filters::{ClusterState, PreFilterState},
     replacement::daemon_node,
     shell::{word, yaml},
-    snapshot::{PodInfo, Rollout, Snapshot, Workload, WrittenSpec},
+    snapshot::{Owner, PodInfo, Rollout, Snapshot, Workload, WrittenSpec},
 };
 
 pub(in crate::explain) struct FixTarget<'a> {
@@ -26,14 +32,19 @@ pub(in crate::explain) struct FixTarget<'a> {
     /// The workload whose template can be changed, if there is one.
     workload: Option<&'a Workload>,
     /// What a change is made to: that workload's template, or else the pod itself.
-    pub(super) template: PodInfo,
+    pub(in crate::explain) template: PodInfo,
+    /// The object of a custom kind that would undo a change to the template.
+    owner: Option<Arc<Owner>>,
+    snapshot: &'a Snapshot,
 }
 
 impl<'a> FixTarget<'a> {
     pub(in crate::explain) fn waiting(pod: &'a PodInfo, snapshot: &'a Snapshot) -> Self {
         // A Job's template cannot be changed, and a CronJob's is for its next Job.
+        let owner = snapshot.custom_owner(pod);
         let workload = snapshot
             .top_workload(pod)
+            .or_else(|| snapshot.owner_of(pod).filter(|_| owner.is_some()))
             .filter(|it| !matches!(it.id.kind, Kind::Job | Kind::CronJob));
         let template = match workload {
             Some(workload) => PodInfo {
@@ -43,11 +54,37 @@ impl<'a> FixTarget<'a> {
             },
             None => pod.clone(),
         };
-        Self { stored: Some(pod), workload, template }
+        Self { stored: Some(pod), workload, template, owner, snapshot }
     }
 
-    pub(in crate::explain) fn without_pod(workload: &'a Workload, template: PodInfo) -> Self {
-        Self { stored: None, workload: Some(workload), template }
+    pub(in crate::explain) fn without_pod(
+        workload: &'a Workload,
+        template: PodInfo,
+        snapshot: &'a Snapshot,
+    ) -> Self {
+        Self {
+            stored: None,
+            workload: Some(workload),
+            owner: snapshot.custom_owner(&template),
+            template,
+            snapshot,
+        }
+    }
+
+    /// The pod that the scheduler would see, if its spec were `draft`.
+    pub(in crate::explain) fn edited_pod(
+        &self,
+        draft: &WrittenSpec,
+        api_server: &ApiServer,
+        state: &ClusterState,
+    ) -> Option<PodInfo> {
+        let mut pod =
+            self.admitted_pod(Some(&self.template.with_spec(draft.clone())), api_server, state)?;
+        // The DaemonSet controller ties each of its pods to a node.
+        if let Some(stored) = self.stored.filter(|it| it.is_daemon()) {
+            pod.node = daemon_node(stored, state).map(|it| it.node.name().into());
+        }
+        Some(pod)
     }
 
     /// The pod that the scheduler would see, given the template as `edited`.
@@ -64,14 +101,20 @@ impl<'a> FixTarget<'a> {
             }
             _ => {
                 let template = edited.unwrap_or(&self.template);
-                let stored = self.workload.and(self.stored);
                 // Gates in the template are the user's to remove, and others would be added again.
-                let given =
-                    stored.map(|it| it.spec.written.without_gates_of(&self.template.spec.written));
-                let whole = given.and_then(|it| template.spec.written.with_additions_of(&it));
-                let template = &whole.map_or_else(|| template.clone(), |it| template.with_spec(it));
-                let node = state.node_of(template).map(|it| &*it.node);
-                api_server.create(template, node).ok().map(|(pod, _)| pod)
+                let gates = |pod: &PodInfo| {
+                    pod.spec.written.rest.scheduling_gates.clone().unwrap_or_default()
+                };
+                let mut added = self.workload.and(self.stored).map(gates).unwrap_or_default();
+                added.retain(|it| !gates(&self.template).contains(it));
+                let mut template = template.clone();
+                if !added.is_empty() {
+                    let mut draft = template.spec.written.clone();
+                    draft.rest.scheduling_gates.get_or_insert_default().append(&mut added);
+                    template = template.with_spec(draft);
+                }
+                let node = state.node_of(&template).map(|it| &*it.node);
+                api_server.create(&template, node).ok().map(|(pod, _)| pod)
             }
         }
     }
@@ -89,7 +132,9 @@ impl<'a> FixTarget<'a> {
     fn can_change_in_place(&self, draft: &WrittenSpec) -> bool {
         let mut gated = draft.clone();
         gated.rest.scheduling_gates.clone_from(&self.template.spec.written.rest.scheduling_gates);
-        self.workload.is_none() && self.added_tolerations(&gated).is_some()
+        self.workload.is_none()
+            && self.stored.is_some_and(|it| it.node.is_none())
+            && self.added_tolerations(&gated).is_some()
     }
 
     /// A DaemonSet's pod is for one node only.
@@ -139,7 +184,12 @@ impl<'a> FixTarget<'a> {
         let before = &self.template.spec.written;
         let Some(draft) = draft.or(unpins.then_some(before)) else { return fix };
         let id = self.workload.map_or_else(|| self.template.id(), |it| it.id.clone());
-        let patch = patch::between(id.kind, before, draft, unpins);
+        if let Some(owner) = &self.owner {
+            return self.through_owner(fix, owner, &id, |path| {
+                patch::between(path, before, draft, unpins)
+            });
+        }
+        let patch = patch::between(&id.template_path(), before, draft, unpins);
         let can_patch = match self.workload {
             Some(it) => {
                 !it.is_proposed
@@ -149,9 +199,16 @@ impl<'a> FixTarget<'a> {
             None => self.can_change_in_place(draft),
         };
         if can_patch {
-            let [name, namespace] = [&id.name, &id.namespace].map(|it| word(it));
-            let text = word(&format!("\n{}", yaml(&patch)));
-            fix.commands.push(format!("kubectl patch {} {name} -n {namespace} -p {text}", id.kind));
+            fix.commands.push(patch_command(
+                &id.kind.to_string(),
+                &id.namespace,
+                &id.name,
+                "",
+                &patch,
+            ));
+            if self.workload.is_some_and(|it| it.rollout != Rollout::Never) {
+                fix.side_effects.extend(self.restarts());
+            }
             // A StatefulSet waits for its Pending pod before it would replace it.
             let keeps_it =
                 |it: &Workload| it.rollout == Rollout::Never || id.kind == Kind::StatefulSet;
@@ -162,6 +219,74 @@ impl<'a> FixTarget<'a> {
             fix.edit = Some(yaml(&patch));
         }
         Fix { patch: Some(patch), ..fix }
+    }
+
+    /// What a change to the template does to the pods that run.
+    fn restarts(&self) -> Option<String> {
+        let running =
+            self.snapshot.siblings(&self.template).iter().filter(|it| it.is_ready()).count();
+        (running > 0)
+            .then(|| format!("The rollout replaces its {}.", count(running, "running pod")))
+    }
+
+    /// Makes a fix to the object of a custom kind that writes the template.
+    fn through_owner(
+        &self,
+        mut fix: Fix,
+        owner: &Owner,
+        id: &ObjectId,
+        patch_at: impl Fn(&FieldPath) -> Value,
+    ) -> Fix {
+        let is_proposed =
+            self.workload.is_some_and(|it| it.is_proposed && it.id.kind == Kind::Custom);
+        let is_knative = owner.group() == KNATIVE_GROUP && owner.kind == "Service";
+        // With workloadRef, a Rollout takes its template from a Deployment that is scaled to zero.
+        let lends_template = |it: &Workload| {
+            let mut labels = it.template.labels().iter();
+            it.id.kind == Kind::Deployment
+                && it.id.namespace == id.namespace
+                && it.replicas == 0
+                && labels.all(|(key, value)| self.template.labels().get(key) == Some(value))
+        };
+        let is_rollout = owner.group() == "argoproj.io"
+            && owner.kind == "Rollout"
+            && !self.snapshot.workloads.values().any(lends_template);
+        let at = match (is_proposed, is_knative || is_rollout) {
+            (true, _) => id.template_path(),
+            (_, true) => FieldPath::of(Kind::Custom.template_path()),
+            _ => FieldPath::default(),
+        };
+        let patch = patch_at(&at);
+        if !is_proposed && (is_knative || is_rollout) && !patch::merges_lists(&patch) {
+            let resource = format!("{}.{}", owner.kind.to_lowercase(), owner.group());
+            fix.commands.push(patch_command(
+                &resource,
+                &id.namespace,
+                &owner.name,
+                "--type merge ",
+                &patch,
+            ));
+        } else {
+            let is_in_list = at.steps().iter().any(|it| matches!(it, PathSegment::Index(_)));
+            fix.edit = Some(yaml(&patch));
+            fix.edit_hint = Some(match at.steps() {
+                [] => format!(
+                    "{owner} writes the pod, and would undo a patch. Make this change in it"
+                ),
+                _ if is_in_list => format!("Merge this into {at} of {owner}"),
+                _ => format!("Merge this into the manifest of {owner}"),
+            });
+        }
+        if is_knative {
+            fix.side_effects.push("Knative accepts tolerations, selectors and affinity only with its kubernetes.podspec feature flags.".to_owned());
+        }
+        fix.side_effects.extend(self.restarts());
+        Fix {
+            summary: format!("{}, in {owner}", fix.summary),
+            owner: Some(owner.to_string()),
+            patch: Some(patch),
+            ..fix
+        }
     }
 
     /// The same tolerations from a profile, for a function, whose platform would undo a patch.

@@ -7,10 +7,10 @@ use std::{
     rc::Rc,
 };
 
-use super::{ClusterState, Filter, PodInfo, Reason};
+use super::{ClusterState, Filter, NodeInfo, PodInfo, Reason};
 use crate::{
     filters::{
-        state::Group,
+        groups::Group,
         topology::{DomainQuery, Domains},
     },
     snapshot::PodTerm,
@@ -45,7 +45,7 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
     let (affinity, anti_affinity) = (&pod.spec.affinity, &pod.spec.anti_affinity);
     let occupied = |term: &'a PodTerm, counts: &dyn Fn(&PodInfo) -> bool| {
         let mut occupied = Occupied::new(term, state);
-        for group in state.groups_reached(term, own).into_iter().filter(|it| counts(&it.sample)) {
+        for group in state.groups_selected(term, own).into_iter().filter(|it| counts(&it.sample)) {
             occupied.add(term, group);
         }
         occupied
@@ -57,13 +57,11 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
     let affinity_matches: Vec<_> = affinity.iter().map(|term| occupied(term, &meets_all)).collect();
     // The first of a group that wants to be together has to start somewhere.
     let is_first = affinity_matches.iter().all(|it| it.by.is_empty()) && meets_all(pod);
-    let anti_affinity_matches: Vec<_> = anti_affinity
-        .iter()
-        .map(|term| occupied(term, &|other| term.selects(own, other, snapshot)))
-        .collect();
+    let anti_affinity_matches: Vec<_> =
+        anti_affinity.iter().map(|term| occupied(term, &|_| true)).collect();
 
     let mut existing_anti_affinity: BTreeMap<&str, Occupied> = BTreeMap::new();
-    for group in state.with_anti_affinity(own) {
+    for group in state.opposed_to(pod) {
         let terms = group.sample.spec.anti_affinity.iter();
         for term in terms.filter(|term| term.selects(&group.sample.namespace, pod, snapshot)) {
             existing_anti_affinity
@@ -75,6 +73,7 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
     if affinity_matches.is_empty()
         && anti_affinity_matches.is_empty()
         && existing_anti_affinity.is_empty()
+        && !state.has_nominations
     {
         return None;
     }
@@ -97,5 +96,38 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
             let domain = domain(term).unwrap_or_default();
             reasons.push(Reason::ExistingAntiAffinity { term, domain, other });
         }
+        for other in node.nominated_before(pod) {
+            against_nominated(pod, other, node, state, reasons);
+        }
     }))
+}
+
+/// A nominated pod counts on its own node alone, and can keep a pod away but not attract it.
+fn against_nominated<'a>(
+    pod: &'a PodInfo,
+    other: &'a PodInfo,
+    node: &'a NodeInfo,
+    state: &ClusterState,
+    reasons: &mut Vec<Reason<'a>>,
+) {
+    let domain = |term: &PodTerm, own: &PodInfo, selected: &PodInfo| {
+        node.node
+            .label(&term.topology_key)
+            .filter(|_| term.selects(&own.namespace, selected, state.snapshot))
+    };
+    for (index, term) in pod.spec.anti_affinity.iter().enumerate() {
+        reasons.extend(domain(term, pod, other).map(|domain| Reason::AntiAffinity {
+            index,
+            term,
+            domain,
+            other,
+        }));
+    }
+    for term in &other.spec.anti_affinity {
+        reasons.extend(domain(term, other, pod).map(|domain| Reason::ExistingAntiAffinity {
+            term,
+            domain,
+            other,
+        }));
+    }
 }

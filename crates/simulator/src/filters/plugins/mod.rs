@@ -1,7 +1,9 @@
 //! One file for each of the scheduler's plugins, under its upstream name.
 
+pub(super) mod dynamic_resources;
 mod inter_pod_affinity;
 mod node_affinity;
+mod node_declared_features;
 mod node_name;
 mod node_ports;
 mod node_resources_fit;
@@ -33,12 +35,14 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Vec<
         node_affinity::prepare(pod),
         node_unschedulable::prepare(pod),
         Some(taint_toleration::prepare(pod)),
-        Some(node_resources_fit::prepare(pod)),
+        node_declared_features::prepare(pod),
+        Some(node_resources_fit::prepare(pod, state)),
         node_ports::prepare(pod),
         volume_restrictions::prepare(pod, state),
         node_volume_limits::prepare(pod, state),
         pod_topology_spread::prepare(pod, state),
         inter_pod_affinity::prepare(pod, state),
+        dynamic_resources::prepare(pod, state),
     ]
     .into_iter()
     .flatten()

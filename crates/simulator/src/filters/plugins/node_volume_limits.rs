@@ -1,6 +1,9 @@
-//! `NodeVolumeLimits`: a CSI driver can attach only so many volumes to a node.
+//! `NodeVolumeLimits`: a CSI driver can attach only so many volumes to a node. From Kubernetes 1.37
+//! it can also ask that its pods be kept off a node on which it does not run.
 
 use std::collections::BTreeSet;
+
+use berth_core::model::kind::Kind;
 
 use super::{ClusterState, Filter, PodInfo, Reason};
 use crate::snapshot::storage::{Source, Storage, Volume};
@@ -23,10 +26,15 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
         return None;
     }
     Some(Box::new(move |node, reasons| {
+        let required = drivers.iter().filter(|it| storage.required_drivers.contains(**it));
+        let absent = required.filter(|it| {
+            state.snapshot.knows(Kind::CSINode) && !storage.has_driver(node.node.name(), it)
+        });
+        reasons.extend(absent.copied().map(Reason::DriverMissing));
         let Some(limits) = storage.limits.get(node.node.name()) else { return };
         for &driver in &drivers {
             let Some(&limit) = limits.get(driver) else { continue };
-            let of_pods = node.pods.iter().flat_map(|pod| volumes(pod, storage));
+            let of_pods = node.pods_before(pod).flat_map(|pod| volumes(pod, storage));
             let mut attached: BTreeSet<_> = of_pods.filter(|it| it.0 == driver).collect();
             // As in the scheduler, an attachment that no pod uses counts even against its own claim.
             let new = wanted.iter().filter(|it| it.0 == driver && !attached.contains(it)).count();

@@ -1,11 +1,11 @@
 //! `PodTopologySpread`: no domain may get more than `maxSkew` ahead of the emptiest.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, rc::Rc, sync::Arc};
 
 use berth_core::model::selector::{Labels, Selector};
 use k8s_openapi::api::core::v1::TopologySpreadConstraint;
 
-use super::{ClusterState, Filter, PodInfo, Reason};
+use super::{ClusterState, Filter, NodeInfo, PodInfo, Reason};
 use crate::{
     filters::{
         Skew,
@@ -19,6 +19,10 @@ struct Spread<'a> {
     constraint: &'a TopologySpreadConstraint,
     /// Of all nodes, whether or not their pods count.
     domains: Rc<Domains>,
+    /// Of the nodes whose pods count.
+    counted: Rc<Domains>,
+    /// `None` if it counts no other pod.
+    selector: Option<Selector>,
     /// The matching pods in each domain that has any.
     pods: BTreeMap<usize, i32>,
     emptiest: Option<(&'a str, i32)>,
@@ -45,7 +49,13 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
                 reasons.push(Reason::NoDomain { index, key });
                 continue;
             };
-            let pods = spread.pods.get(&domain).unwrap_or(&0) + i32::from(spread.counts_itself);
+            let nominated = spread.nominated(pod, node);
+            let others = spread.pods.get(&domain).unwrap_or(&0) + nominated;
+            let pods = others + i32::from(spread.counts_itself);
+            let emptiest = match emptiest {
+                Some(_) if nominated > 0 => spread.emptiest_with(domain, others, state),
+                _ => emptiest,
+            };
             let max = constraint.max_skew;
             if pods - emptiest.map_or(0, |(_, least)| least) > max {
                 let domain = node.node.label(key).unwrap_or_default();
@@ -75,10 +85,11 @@ impl<'a> Spread<'a> {
         let mut pods = BTreeMap::new();
 
         let selector = selector(constraint, pod.labels());
+        let counts_itself = selector.as_ref().is_some_and(|it| it.matches(pod.labels()));
         // An empty selector matches the pod itself, and yet counts no others.
-        if let Some(selector) = selector.as_ref().filter(|it| **it != Selector::default()) {
-            let groups = state.groups_in(&pod.namespace).iter();
-            let groups = groups.filter(|it| selector.matches(it.sample.labels()));
+        let selector = selector.filter(|it| *it != Selector::default());
+        if let Some(selector) = &selector {
+            let groups = state.groups_in(&pod.namespace, selector).into_iter();
             let staying =
                 groups.flat_map(|it| &it.members).filter(|(_, it)| it.phase != Phase::Terminating);
             for domain in staying.filter_map(|(node, _)| counted.of_node[*node]) {
@@ -97,8 +108,30 @@ impl<'a> Spread<'a> {
             _ => None,
         };
         let domains = state.domains(DomainQuery::by(key));
-        let counts_itself = selector.is_some_and(|it| it.matches(pod.labels()));
-        Self { index, constraint, domains, pods, emptiest, counts_itself }
+        Self { index, constraint, domains, counted, selector, pods, emptiest, counts_itself }
+    }
+
+    /// How many matching pods are nominated for a node. They count on that node alone.
+    fn nominated(&self, pod: &PodInfo, node: &NodeInfo) -> i32 {
+        let matches = |other: &&Arc<PodInfo>| {
+            other.namespace == pod.namespace
+                && self.counted.of_node[node.index].is_some()
+                && self.selector.as_ref().is_some_and(|it| it.matches(other.labels()))
+        };
+        node.nominated_before(pod).filter(matches).count().try_into().unwrap_or(i32::MAX)
+    }
+
+    /// The emptiest domain, if one domain had this many pods.
+    fn emptiest_with(
+        &self,
+        domain: usize,
+        pods: i32,
+        state: &'a ClusterState,
+    ) -> Option<(&'a str, i32)> {
+        let count =
+            |it: usize| if it == domain { pods } else { self.pods.get(&it).copied().unwrap_or(0) };
+        let emptiest = self.counted.all.iter().copied().min_by_key(|it| count(*it))?;
+        Some((state.nodes()[emptiest].node.label(&self.constraint.topology_key)?, count(emptiest)))
     }
 }
 

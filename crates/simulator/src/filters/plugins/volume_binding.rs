@@ -81,6 +81,11 @@ impl<'a, 's: 'a> Claims<'a, 's> {
         let mut claims = Self::default();
         for volume in &pod.volumes {
             let (name, problem) = match (storage.claim(pod, volume), volume) {
+                (Some(claim), Volume::Ephemeral(_))
+                    if let Some(problem) = not_its_own(pod, claim, snapshot) =>
+                {
+                    (&claim.name, Some(problem))
+                }
                 (Some(claim), _) => (&claim.name, claims.sort(pod, claim, state)),
                 (None, Volume::Claim { name, .. })
                     if snapshot.knows(Kind::PersistentVolumeClaim) =>
@@ -140,6 +145,21 @@ impl<'a, 's: 'a> Claims<'a, 's> {
             found.push(candidates.find(|it| it.nodes.matches(node) && !is_taken(it)));
         }
         found
+    }
+}
+
+/// Why a pod that exists cannot use the claim of one of its ephemeral volumes.
+fn not_its_own<'a>(
+    pod: &'a PodInfo,
+    claim: &Claim,
+    snapshot: &Snapshot,
+) -> Option<ClaimProblem<'a>> {
+    match claim.state {
+        _ if pod.is_planned() => None,
+        ClaimState::Planned => snapshot
+            .knows(Kind::PersistentVolumeClaim)
+            .then_some(ClaimProblem::NotCreated { pod: &pod.name }),
+        _ => (claim.controller.as_ref() != Some(&pod.uid)).then_some(ClaimProblem::NotOwned),
     }
 }
 

@@ -1,5 +1,7 @@
 //! `VolumeRestrictions`: some disks take one writer on a node, and `ReadWriteOncePod` one pod anywhere.
 
+use berth_core::model::selector::Selector;
+
 use super::{ClusterState, Filter, PodInfo, Reason};
 use crate::snapshot::storage::{Disk, Volume};
 
@@ -10,7 +12,10 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
         let modes = &storage.claim(pod, volume)?.terms.access_modes;
         modes.iter().find(|it| *it == "ReadWriteOncePod")?;
         let is_same = |it: &Volume| it.claim_name() == Some(name);
-        let mut others = state.groups_in(&pod.namespace).iter().flat_map(|it| &it.members);
+        let mut others = state
+            .groups_in(&pod.namespace, &Selector::default())
+            .into_iter()
+            .flat_map(|it| &it.members);
         let (_, holder) = others.find(|(_, other)| other.volumes.iter().any(is_same))?;
         Some(Reason::ClaimInUse { claim: name, holder })
     };
@@ -21,7 +26,7 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
     Some(Box::new(move |node, reasons| {
         reasons.extend(&taken);
         for disk in disks(pod) {
-            let holder = node.pods.iter().find(|other| disks(other).any(|it| clash(disk, it)));
+            let holder = node.pods_before(pod).find(|other| disks(other).any(|it| clash(disk, it)));
             reasons.extend(holder.map(|holder| Reason::DiskInUse { disk: &disk.name, holder }));
         }
     }))

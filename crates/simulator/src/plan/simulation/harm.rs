@@ -1,16 +1,11 @@
 //! What an evicted pod's workload loses: its last Ready pod, data, or calls.
 
-use std::sync::Arc;
-
 use super::Simulation;
 use crate::{
     plan::{EffectType, eviction_cause::EvictionCause},
-    snapshot::{LocalVolume, Owner, PodInfo},
+    snapshot::{LocalVolume, PodInfo, WorkloadKey},
     surge,
 };
-
-/// A workload, by its namespace and its top owner.
-pub(super) type WorkloadKey = (Arc<str>, Arc<Owner>);
 
 impl Simulation<'_, '_> {
     /// The workload that a pod serves for. A node's own pods and those that run to an end have none.
@@ -57,7 +52,7 @@ impl Simulation<'_, '_> {
     }
 
     pub(super) fn record_losses(&mut self, pod: &PodInfo) {
-        let lost = pod.local_volume.as_ref().and_then(|(kind, name)| match kind {
+        let lost = pod.local_volume().and_then(|(kind, name)| match kind {
             LocalVolume::EmptyDir => {
                 Some(format!("the data in its emptyDir volume {name} is deleted"))
             }

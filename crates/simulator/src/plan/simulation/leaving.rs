@@ -185,7 +185,7 @@ impl<'s> Simulation<'_, 's> {
         catch: Option<String>,
     ) {
         let is_drain = matches!(cause, EvictionCause::Drain);
-        let catch = catch.or_else(|| match pod.protection {
+        let catch = catch.or_else(|| match pod.protection() {
             _ if !is_drain => None,
             _ if pod.runs_to_completion() => Some(", and it loses its work".to_owned()),
             Protection::None => None,

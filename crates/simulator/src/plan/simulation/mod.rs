@@ -5,7 +5,11 @@ mod harm;
 mod leaving;
 mod staying;
 
-use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use berth_core::model::kind::Kind;
 
@@ -17,7 +21,7 @@ use crate::{
         ClusterState, PreFilterState, note_preemption, note_unmodelled, taint_and_affinity_reasons,
     },
     replacement::{Replacement, daemon_template, schedule},
-    snapshot::{PodInfo, Snapshot, TemplateKey, Workload},
+    snapshot::{Owner, PodInfo, Rollout, Snapshot, TemplateKey, Workload, WorkloadKey},
 };
 
 pub(super) fn run<'s>(
@@ -77,6 +81,10 @@ pub(super) fn run<'s>(
         simulation.stay(pod, node);
     }
     simulation.idle_workloads();
+    // A drained node comes back.
+    if edits_policies || changed.values().any(|it| !it.is_drained) {
+        simulation.rollouts();
+    }
 }
 
 struct Simulation<'a, 's> {
@@ -92,7 +100,7 @@ struct Simulation<'a, 's> {
     /// How the new policies change each template, if they do.
     differences: HashMap<TemplateKey, Option<String>>,
     /// How many Ready pods each workload has, once it has lost any.
-    ready: HashMap<harm::WorkloadKey, usize>,
+    ready: HashMap<WorkloadKey, usize>,
 }
 
 impl Simulation<'_, '_> {
@@ -179,6 +187,41 @@ impl Simulation<'_, '_> {
         };
         self.record(kind, pod, message, None);
         false
+    }
+
+    /// Warns of each Deployment that keeps its pods, and loses the room for the one more that its
+    /// rollout needs.
+    fn rollouts(&mut self) {
+        let snapshot = self.snapshot;
+        let effects =
+            self.plan.effects.iter().filter(|it| {
+                matches!(it.kind, EffectType::CannotReturn | EffectType::WouldBeRefused)
+            });
+        let harmed: HashSet<_> = effects
+            .map(|it| (it.subject.namespace.as_str(), it.subject.workload.as_str()))
+            .collect();
+        let surges = |it: &&Workload| {
+            it.id.kind == Kind::Deployment
+                && it.rollout == Rollout::Surging
+                && it.replicas > 0
+                && !it.template.is_pinned()
+        };
+        for workload in snapshot.workloads.values().filter(surges) {
+            let template = snapshot.new_pod(workload, 0);
+            let outlook = |api_server: &ApiServer, state| {
+                Some(schedule(api_server.create(&template, None).ok()?.0, state))
+            };
+            if let Some(Replacement::Unschedulable(_, why)) = outlook(self.new, &self.state)
+                && !harmed
+                    .contains(&(&*workload.id.namespace, &*Owner::of_id(&workload.id).to_string()))
+                && matches!(outlook(self.old, self.before), Some(Replacement::Placed(..)))
+            {
+                self.plan.warnings.push(format!(
+                    "The next rollout of {} would stall, as a new pod must start before an old one stops: {why}. Set its maxUnavailable to 1.",
+                    workload.id
+                ));
+            }
+        }
     }
 
     /// A `CronJob`, or a function that is scaled to zero, is harmed only when it next needs a pod.

@@ -1,28 +1,28 @@
 //! Building a [`Snapshot`] from Kubernetes' JSON, one object at a time.
 
+mod custom;
 mod objects;
 mod pods;
 mod raw;
+mod status;
 mod workloads;
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
-use berth_core::{
-    eviction::NoSurge,
-    model::{
-        kind::{Kind, ObjectId},
-        listing::{Coverage, Sink},
-        release::Release,
-    },
+use berth_core::model::{
+    kind::{Kind, ObjectId},
+    listing::{Coverage, Sink},
+    release::Release,
+    text,
 };
 use serde::{
     Deserialize, Deserializer as _,
     de::{self, IgnoredAny, MapAccess, Visitor},
 };
-use serde_json::{Deserializer, Error};
+use serde_json::{Deserializer, Error, Value, value::RawValue};
 
 use self::raw::Text;
-use super::{Origin, Rollout, Snapshot, Workload, storage::ClaimState};
+use super::{Origin, Snapshot, Workload, owners::Indexes, storage::ClaimState};
 
 /// Why an object could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -75,32 +75,24 @@ impl<'a> Input<'a> {
 }
 
 impl Workload {
-    /// Reads the manifest of a pod or a workload.
-    pub(crate) fn proposed(kind: Kind, json: &[u8]) -> Result<Self, Error> {
+    /// Reads the manifest of a pod or a workload. One of a custom kind gives one for each template.
+    pub(crate) fn proposed(kind: Kind, json: &[u8]) -> Result<Vec<Self>, Error> {
         let mut input = Input { json, length: 0 };
         let mut pods = pods::Pods::default();
-        if kind != Kind::Pod {
-            let workload = input.next::<workloads::RawWorkload>()?.read(kind, &mut pods)?;
-            return Ok(Self { is_proposed: true, ..workload });
-        }
-        let template = pods.template(input.next()?)?;
-        Ok(Self {
-            id: template.id(),
-            uid: String::new(),
-            owner: None,
-            template,
-            replicas: 1,
-            first_ordinal: 0,
-            rollout: Rollout::Never,
-            max_unavailable: 0,
-            max_surge: Err(NoSurge::NotADeployment),
-            is_rolling_out: false,
-            injected: None,
-            failure: None,
-            is_proposed: true,
-        })
+        let all = match kind {
+            Kind::Custom => custom::read(&input.next()?, &mut pods)?,
+            Kind::Pod => {
+                let template = pods.template(input.next()?)?;
+                vec![Self::of_template(template.id(), template, 1)]
+            }
+            _ => vec![input.next::<workloads::RawWorkload>()?.read(kind, &mut pods)?],
+        };
+        Ok(all.into_iter().map(|it| Self { is_proposed: true, ..it }).collect())
     }
 }
+
+/// Every cluster has this many namespaces: `default` and three of Kubernetes' own.
+const FEWEST_NAMESPACES: usize = 4;
 
 /// Builds a [`Snapshot`].
 #[derive(Default)]
@@ -113,6 +105,8 @@ pub struct Loader {
     covered_pods: usize,
     /// Whether it has been told how many of the pods it has.
     knows_scope: bool,
+    /// How many pods there were at the end of each `PodList`.
+    pod_lists: Vec<usize>,
 }
 
 impl Loader {
@@ -140,7 +134,7 @@ impl Loader {
         };
         let read = match kind {
             Some(kind) => self.read(kind, &mut input),
-            None => input.next().map(|IgnoredAny| ()),
+            None => input.next().map(|object| self.read_custom(object)),
         };
         read.map(|()| input.length).map_err(|error| LoadError::new(kind, &error))
     }
@@ -149,6 +143,16 @@ impl Loader {
     pub fn add_as(&mut self, kind: Kind, json: &[u8]) -> Result<(), LoadError> {
         self.read(kind, &mut Input { json, length: 0 })
             .map_err(|it| LoadError::new(Some(kind), &it))
+    }
+
+    /// Takes an object for a workload if it has a pod template that can be read.
+    fn read_custom(&mut self, object: &RawValue) {
+        if object.get().contains("\"containers\"")
+            && let Ok(object) = serde_json::from_str::<Value>(object.get())
+            && let Ok(all) = custom::read(&object, &mut self.pods)
+        {
+            self.snapshot.workloads.extend(all.into_iter().map(|it| (it.id.clone(), it)));
+        }
     }
 
     fn read(&mut self, kind: Kind, input: &mut Input) -> Result<(), Error> {
@@ -164,21 +168,27 @@ impl Loader {
         Ok(())
     }
 
-    /// Reads a manifest as if it had been applied. Gives its name if it is a pod or a workload.
-    pub fn propose(&mut self, kind: Kind, json: &[u8]) -> Result<Option<ObjectId>, LoadError> {
+    /// Reads a manifest as if it had been applied. Names the pod or the workloads in it.
+    pub fn propose(&mut self, kind: Kind, json: &[u8]) -> Result<Vec<ObjectId>, LoadError> {
         let invalid = |error| LoadError::new(Some(kind), &error);
         let input = &mut Input { json, length: 0 };
-        if kind == Kind::Pod || Kind::WORKLOADS.contains(&kind) {
-            let workload = Workload::proposed(kind, json).map_err(invalid)?;
-            let id = workload.id.clone();
-            self.snapshot.workloads.insert(id.clone(), workload);
-            return Ok(Some(id));
+        if matches!(kind, Kind::Pod | Kind::Custom) || Kind::WORKLOADS.contains(&kind) {
+            let all = Workload::proposed(kind, json).map_err(invalid)?;
+            let ids = all.iter().map(|it| it.id.clone()).collect();
+            for workload in all {
+                let stored = self.snapshot.workloads.insert(workload.id.clone(), workload);
+                self.snapshot
+                    .replaced
+                    .extend(stored.filter(|it| !it.is_proposed).map(|it| (it.id.clone(), it)));
+            }
+            return Ok(ids);
         }
         match kind {
             Kind::PersistentVolumeClaim => self.propose_claim(input.next().map_err(invalid)?),
+            Kind::ResourceClaim => self.propose_device_claim(input.next().map_err(invalid)?),
             _ => self.snapshot.add(kind, input).map_err(invalid)?,
         }
-        Ok(None)
+        Ok(Vec::new())
     }
 
     /// Applying a claim again leaves it bound as it is.
@@ -187,6 +197,43 @@ impl Loader {
         let claim = super::storage::Claim { state: ClaimState::Planned, ..claim.into() };
         let claims = self.snapshot.storage.claims.entry(namespace).or_default();
         claims.entry(claim.name.clone()).or_insert(claim);
+    }
+
+    fn propose_device_claim(&mut self, claim: k8s_openapi::api::resource::v1::ResourceClaim) {
+        let claims =
+            self.snapshot.devices.claims.entry(objects::namespace(&claim.metadata)).or_default();
+        let claim = super::devices::DeviceClaim::from(claim);
+        claims.entry(claim.name.clone()).or_insert(claim);
+    }
+
+    /// Records the end of a list of one kind, such as a `NodeList`, which may be of one namespace.
+    pub fn end_list(&mut self, kind: Kind) {
+        self.snapshot.coverage.entry(kind).or_insert(Coverage::Whole);
+        if kind == Kind::Pod {
+            self.pod_lists.push(self.snapshot.pods.len());
+        }
+    }
+
+    /// Why the pods of a file seem not to be all, if they do.
+    fn missing_pods(&self) -> Option<String> {
+        let runs = self.snapshot.pods.chunk_by(|a, b| a.namespace == b.namespace);
+        let namespaces: BTreeSet<_> = runs.filter_map(|it| Some(&it.first()?.namespace)).collect();
+        // With -A, cluster-info dump has a list for every namespace, and kube-public's is empty.
+        let lists = &self.pod_lists;
+        let has_empty_list = lists.first() == Some(&0) || lists.windows(2).any(|it| it[0] == it[1]);
+        let is_dump_of_some =
+            lists.len() > 1 && (lists.len() < FEWEST_NAMESPACES || !has_empty_list);
+        let names = text::list(&namespaces, 4);
+        match namespaces.len() {
+            _ if self.knows_scope => None,
+            1 if lists.len() <= 1 => Some(format!(
+                "the snapshot has pods of namespace {names} alone, as if made without -A"
+            )),
+            1.. if is_dump_of_some => Some(format!(
+                "the snapshot has only the pods in {names}, like a cluster-info dump without -A"
+            )),
+            _ => None,
+        }
     }
 
     /// Records how much of a kind was read. Otherwise one object is taken to mean all of them.
@@ -200,9 +247,10 @@ impl Loader {
         self.covered_pods = self.snapshot.pods.len();
     }
 
-    /// Records that the objects have been through a [`Redactor`](super::Redactor).
-    pub fn mark_redacted(&mut self) {
-        self.snapshot.is_redacted = true;
+    /// Records that `berth snapshot` wrote the objects, in this layout and from this version.
+    pub fn mark_redacted(&mut self, layout: u64, release: Option<Release>) {
+        self.snapshot.layout = Some(layout);
+        self.snapshot.release = release;
     }
 
     /// What has been read so far.
@@ -216,23 +264,24 @@ impl Loader {
             self.sorted = pods.len();
             self.covered_pods = self.covered_pods.min(pods.len());
         }
+        self.snapshot.indexes = Indexes::default();
+        self.snapshot.devices.inventory.take();
         &self.snapshot
+    }
+
+    /// The same, with the workloads of custom kinds that are known only by what they have made.
+    pub fn with_custom_workloads(&mut self) -> &Snapshot {
+        self.snapshot();
+        self.snapshot.infer_custom_workloads();
+        self.snapshot()
     }
 
     /// Everything that was read.
     pub fn finish(mut self) -> Snapshot {
         self.snapshot();
+        let missing_pods = self.missing_pods();
         let mut snapshot = self.snapshot;
-        if let [first, .., last] | [first @ last] = &snapshot.pods[..]
-            && first.namespace == last.namespace
-            && !self.knows_scope
-        {
-            let namespace = &first.namespace;
-            let why = format!(
-                "the snapshot has pods of namespace {namespace} alone, as if made without -A"
-            );
-            snapshot.coverage.insert(Kind::Pod, Coverage::Partial(why));
-        }
+        snapshot.coverage.extend(missing_pods.map(|why| (Kind::Pod, Coverage::Partial(why))));
         let mut pods = std::mem::take(&mut snapshot.pods);
         for pod in pods.iter_mut().filter(|pod| pod.origin == Origin::Unknown) {
             let origin = match snapshot.owner_of(pod) {
@@ -246,7 +295,6 @@ impl Loader {
             snapshot.spares.extend(pod.replaces().map(|uid| (uid.clone(), pod.clone())));
         }
         snapshot.pods = pods;
-        snapshot.learn_injections();
         snapshot
     }
 }

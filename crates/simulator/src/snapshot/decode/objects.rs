@@ -20,6 +20,7 @@ use k8s_openapi::{
         core::v1 as core,
         node::v1::RuntimeClass,
         policy::v1::PodDisruptionBudget,
+        resource::v1 as resource,
         scheduling::v1 as scheduling,
         storage::v1 as storage,
     },
@@ -30,7 +31,8 @@ use serde_json::{Error, Value};
 
 use super::{Input, namespace_or_default};
 use crate::snapshot::{
-    Namespaced, PriorityClass, Resources, Scheduler, Snapshot, SnapshotNode, service::Service,
+    Namespaced, NodePool, PriorityClass, Resources, Scheduler, Snapshot, SnapshotNode,
+    devices::TaintRule, event::Events, node::NodeDetails, service::Service,
 };
 
 #[derive(Deserialize)]
@@ -41,7 +43,9 @@ struct RawNode {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct RawNodeStatus {
+    declared_features: Option<Vec<String>>,
     allocatable: Option<BTreeMap<String, Quantity>>,
     capacity: Option<BTreeMap<String, Quantity>>,
     conditions: Option<Vec<node::NodeCondition>>,
@@ -54,6 +58,20 @@ struct Policy {
     spec: Value,
     #[serde(default)]
     status: Value,
+}
+
+/// An object whose spec is newer than the Kubernetes that Berth is built for.
+#[derive(Deserialize)]
+struct Newer<T> {
+    metadata: ObjectMeta,
+    spec: Option<T>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct DriverSpec {
+    storage_capacity: Option<bool>,
+    prevent_pod_scheduling_if_missing: Option<bool>,
 }
 
 fn name(metadata: &ObjectMeta) -> String {
@@ -74,11 +92,28 @@ impl Snapshot {
         match kind {
             Kind::Node => {
                 let RawNode { metadata, spec, status } = input.next()?;
-                let RawNodeStatus { allocatable, capacity, conditions } =
+                let RawNodeStatus { allocatable, capacity, conditions, declared_features } =
                     status.unwrap_or_default();
+                let is_set = |key: &str| {
+                    metadata
+                        .annotations
+                        .as_ref()
+                        .and_then(|it| it.get(key))
+                        .is_some_and(|it| it == "true")
+                };
+                let details = Arc::new(NodeDetails {
+                    declared_features: declared_features.unwrap_or_default(),
+                    scale_down_disabled: is_set(
+                        "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+                    ),
+                    do_not_disrupt: is_set("karpenter.sh/do-not-disrupt"),
+                });
                 let object = Node::new(metadata, spec, Some(node::NodeStatus { conditions }));
                 let room = Resources::of(allocatable.or(capacity).as_ref());
-                self.nodes.insert(object.name.clone(), Arc::new(SnapshotNode::new(object, room)));
+                self.nodes.insert(
+                    object.name.clone(),
+                    Arc::new(SnapshotNode { details, ..SnapshotNode::new(object, room) }),
+                );
             }
             Kind::Namespace => {
                 let core::Namespace { metadata, .. } = input.next()?;
@@ -95,8 +130,11 @@ impl Snapshot {
             Kind::PriorityClass => {
                 let class: scheduling::PriorityClass = input.next()?;
                 let (value, is_default) = (class.value, class.global_default == Some(true));
-                self.priority_classes
-                    .insert(name(&class.metadata), PriorityClass { value, is_default });
+                let never_preempts = class.preemption_policy.as_deref() == Some("Never");
+                self.priority_classes.insert(
+                    name(&class.metadata),
+                    PriorityClass { value, is_default, never_preempts },
+                );
             }
             Kind::MutatingWebhookConfiguration => {
                 let MutatingWebhookConfiguration { metadata, webhooks } = input.next()?;
@@ -118,17 +156,14 @@ impl Snapshot {
             }
             Kind::ResourceQuota => {
                 let quota: core::ResourceQuota = input.next()?;
-                put(&mut self.quotas, &quota.metadata, (&quota).into());
+                put(&mut self.quotas, &quota.metadata.clone(), quota.into());
             }
-            Kind::Event => {
-                let event: core::Event = input.next()?;
-                if event.reason.as_deref() == Some("FailedCreate") {
-                    let time = event.last_timestamp.map(|it| it.0.to_string()).unwrap_or_default();
-                    let uid = event.involved_object.uid.unwrap_or_default();
-                    let latest = self.refusals.entry(uid).or_default();
-                    *latest = (time, event.message.unwrap_or_default()).max(latest.clone());
-                }
+            Kind::Event => self.events.add(input.next()?),
+            Kind::NodePool => {
+                let pool = NodePool::new(&input.next()?);
+                self.node_pools.insert(pool.name.clone(), pool);
             }
+            _ if Kind::DEVICES.contains(&kind) => self.add_devices(kind, input)?,
             Kind::SchedulerPolicy => self.add_policy(kind, &input.next()?),
             _ if Kind::POLICIES.contains(&kind) => self.add_policy(kind, &input.next()?),
             _ => self.add_storage(kind, input)?,
@@ -153,12 +188,24 @@ impl Snapshot {
             Kind::PodDisruptionBudget => self.budgets.clear(),
             Kind::Service => self.services.clear(),
             Kind::ResourceQuota => self.quotas.clear(),
-            Kind::Event => self.refusals.clear(),
+            Kind::Event => self.events = Events::default(),
+            Kind::NodePool => self.node_pools.clear(),
+            Kind::DeviceClass => self.devices.classes.clear(),
+            Kind::DeviceTaintRule => self.devices.taint_rules.clear(),
+            Kind::ResourceSlice => self.devices.slices.clear(),
+            Kind::ResourceClaim => self.devices.claims.clear(),
+            Kind::ResourceClaimTemplate => self.devices.templates.clear(),
             Kind::PersistentVolumeClaim => storage.claims.clear(),
             Kind::PersistentVolume => storage.volumes.clear(),
             Kind::StorageClass => storage.classes.clear(),
-            Kind::CSINode => storage.limits.clear(),
-            Kind::CSIDriver => storage.metered_drivers.clear(),
+            Kind::CSINode => {
+                storage.limits.clear();
+                storage.drivers.clear();
+            }
+            Kind::CSIDriver => {
+                storage.metered_drivers.clear();
+                storage.required_drivers.clear();
+            }
             Kind::CSIStorageCapacity => storage.capacities.clear(),
             Kind::VolumeAttachment => storage.attachments.clear(),
             _ => self.workloads.retain(|id, _| id.kind != kind),
@@ -190,6 +237,33 @@ impl Snapshot {
         }
     }
 
+    fn add_devices(&mut self, kind: Kind, input: &mut Input) -> Result<(), Error> {
+        let all = &mut self.devices;
+        match kind {
+            Kind::DeviceClass => {
+                let resource::DeviceClass { metadata, spec } = input.next()?;
+                all.classes.insert(name(&metadata), spec);
+            }
+            Kind::DeviceTaintRule => {
+                let Newer::<TaintRule> { metadata, spec } = input.next()?;
+                all.taint_rules.insert(name(&metadata), spec.unwrap_or_default());
+            }
+            Kind::ResourceSlice => {
+                let resource::ResourceSlice { metadata, spec } = input.next()?;
+                all.slices.insert(name(&metadata), spec);
+            }
+            Kind::ResourceClaim => {
+                let claim: resource::ResourceClaim = input.next()?;
+                put(&mut all.claims, &claim.metadata.clone(), claim.into());
+            }
+            _ => {
+                let resource::ResourceClaimTemplate { metadata, spec } = input.next()?;
+                put(&mut all.templates, &metadata, spec.spec.devices.unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
     fn add_storage(&mut self, kind: Kind, input: &mut Input) -> Result<(), Error> {
         let all = &mut self.storage;
         match kind {
@@ -207,12 +281,20 @@ impl Snapshot {
             }
             Kind::CSINode => {
                 let storage::CSINode { metadata, spec } = input.next()?;
+                all.drivers.insert(
+                    name(&metadata),
+                    spec.drivers.iter().map(|it| it.name.clone()).collect(),
+                );
                 let drivers = spec.drivers.into_iter();
                 let limits = drivers.filter_map(|it| Some((it.name, it.allocatable?.count?)));
                 all.limits.insert(name(&metadata), limits.collect());
             }
             Kind::CSIDriver => {
-                let storage::CSIDriver { metadata, spec } = input.next()?;
+                let Newer { metadata, spec } = input.next()?;
+                let spec: DriverSpec = spec.unwrap_or_default();
+                if spec.prevent_pod_scheduling_if_missing == Some(true) {
+                    all.required_drivers.insert(name(&metadata));
+                }
                 if spec.storage_capacity == Some(true) {
                     all.metered_drivers.insert(name(&metadata));
                 }

@@ -1,7 +1,8 @@
 //! From outlines to pods, sharing all that repeats.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
+    hash::Hash,
     sync::Arc,
 };
 
@@ -11,18 +12,33 @@ use berth_core::{
     model::{kind::Kind, pod::Metadata},
 };
 use k8s_openapi::{
-    api::core::v1::ContainerStatus,
     apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, OwnerReference},
     jiff::{SignedDuration, Timestamp},
 };
 use serde::Serialize;
 use serde_json::{Error, value::RawValue};
 
-use super::raw::{self, Annotations, PodVolume, Status, Text, holding, text};
-use crate::snapshot::{
-    CompiledSpec, Origin, Owner, Phase, PodInfo, Protection, Resources, WrittenSpec,
-    resources::Exact,
+use super::{
+    raw::{self, Annotations, PodVolume, Status, holding, text},
+    status,
 };
+use crate::snapshot::{
+    CompiledSpec, EvictionMarks, Origin, Owner, Phase, PodInfo, PodReport, Protection, Resources,
+    WrittenSpec,
+};
+
+/// One copy of a value, or `None` for the default.
+fn shared<T: Default + Eq + Hash>(known: &mut HashSet<Arc<T>>, value: T) -> Option<Arc<T>> {
+    if value == T::default() {
+        return None;
+    }
+    if let Some(copy) = known.get(&value) {
+        return Some(copy.clone());
+    }
+    let copy = Arc::new(value);
+    known.insert(copy.clone());
+    Some(copy)
+}
 
 /// Values by the JSON that they were decoded from.
 struct Shared<T>(HashMap<Box<[u8]>, T>, Vec<u8>);
@@ -57,6 +73,9 @@ pub(super) struct Pods {
     owners: Shared<Option<Arc<Owner>>>,
     metadata: Shared<Arc<Metadata>>,
     specs: Shared<Arc<CompiledSpec>>,
+    held: Shared<Option<Arc<Resources>>>,
+    reports: HashSet<Arc<PodReport>>,
+    marks: HashSet<Arc<EvictionMarks>>,
 }
 
 impl Pods {
@@ -94,7 +113,7 @@ impl Pods {
         let managed_fields = metadata.managed_fields;
         let is_deleted = metadata.deletion_timestamp.is_some();
         let owner = self.owner(metadata.owner_references)?;
-        let protection = protection(metadata.annotations.as_ref(), status.start_time.as_ref());
+        let started = status.start_time.as_ref().and_then(|it| it.0.parse::<Timestamp>().ok());
 
         // A DaemonSet's pods differ only in the term that led each to its node.
         if owner.as_ref().is_some_and(|it| it.workload_kind() == Some(Kind::DaemonSet))
@@ -103,7 +122,7 @@ impl Pods {
         {
             nodes.required = None;
         }
-        let mut pod = PodInfo { owner, protection, ..self.template(wire)? };
+        let mut pod = PodInfo { owner, ..self.started_at(wire, started)? };
         // Its ReplicaSet does not count it yet.
         if pod.is_spare() {
             pod.owner = None;
@@ -117,20 +136,35 @@ impl Pods {
             _ => Phase::Running,
         };
         pod.origin = origin(&pod, managed_fields, &status)?;
-        pod.is_nominated = !text(status.nominated_node_name.as_ref()).is_empty();
-        pod.resizing = resizing(&pod.spec.written, &status)?.map(Box::new);
+        pod.report = shared(&mut self.reports, status::report(&status, pod.phase));
+        if status.resources.is_some() || status.containers().any(|it| it.resources.is_some()) {
+            let key =
+                (Arc::as_ptr(&pod.spec).addr(), status::is_resize_infeasible(&status), &status);
+            pod.resizing = self.held.get(&key, |_| {
+                let held = status::held(&pod.spec.written, &status)?;
+                Ok((held != pod.spec.requests).then(|| Arc::new(held)))
+            })?;
+        }
         Ok(pod)
     }
 
     /// Reads a template, or a pod that is yet to be created.
     pub(super) fn template(&mut self, wire: raw::RawPod) -> Result<PodInfo, Error> {
+        self.started_at(wire, None)
+    }
+
+    fn started_at(
+        &mut self,
+        wire: raw::RawPod,
+        started: Option<Timestamp>,
+    ) -> Result<PodInfo, Error> {
         let metadata = wire.metadata.unwrap_or_default();
         let mut spec = wire.spec.unwrap_or_default();
         spec.trim();
         let node = Some(text(spec.node_name.as_ref())).filter(|it| !it.is_empty());
         let node = node.map(|name| self.name(name));
-        let local_volume = spec.volumes.iter().flatten().filter_map(PodVolume::local).min();
-        let local_volume = local_volume.map(|(kind, name)| (kind, self.name(name)));
+        let volumes = spec.volumes.as_deref().unwrap_or_default();
+        let marks = eviction_marks(metadata.annotations.as_ref(), volumes, started);
         Ok(PodInfo {
             namespace: self.name(metadata.namespace()),
             name: metadata.name().to_owned(),
@@ -148,10 +182,10 @@ impl Pods {
             origin: if node.is_some() { Origin::Pinned(None) } else { Origin::Scheduled },
             node,
             phase: Phase::Planned,
-            is_nominated: false,
-            protection: protection(metadata.annotations.as_ref(), None),
+            started: started.map(Timestamp::as_second),
+            report: None,
+            marks: shared(&mut self.marks, marks),
             is_busy: metadata.annotations.is_some_and(|it| it.busy.is_some()),
-            local_volume,
             resizing: None,
         })
     }
@@ -159,19 +193,33 @@ impl Pods {
 
 /// `do-not-disrupt` is `true`, or a duration that counts from the pod's start. A value that Berth
 /// cannot read is taken to mean what its key says.
-fn protection(annotations: Option<&Annotations>, started: Option<&Text>) -> Protection {
+fn eviction_marks(
+    annotations: Option<&Annotations>,
+    volumes: &[PodVolume],
+    started: Option<Timestamp>,
+) -> EvictionMarks {
     fn value(raw: Option<&RawValue>) -> &str {
         raw.map_or("", |it| it.get().trim_matches('"'))
     }
-    let Some(annotations) = annotations else { return Protection::None };
     let end = |length: &str| {
         let length = SignedDuration::from_secs(length.parse::<Duration>().ok()?.ceil_secs());
-        text(started).parse::<Timestamp>().ok()?.checked_add(length).ok()
+        started?.checked_add(length).ok()
     };
-    match (value(annotations.safe_to_evict), value(annotations.do_not_disrupt)) {
-        ("false", _) => Protection::Always,
-        (_, "" | "false") => Protection::None,
-        (_, length) => end(length).map_or(Protection::Always, Protection::Until),
+    let safe_volumes = text(annotations.and_then(|it| it.safe_local_volumes.as_ref()));
+    let local_storage = || volumes.iter().filter_map(PodVolume::local_storage);
+    let is_safe = local_storage().all(|name| safe_volumes.split(',').any(|it| it == name));
+    EvictionMarks {
+        safe_to_evict: value(annotations.and_then(|it| it.safe_to_evict)).parse().ok(),
+        do_not_disrupt: match value(annotations.and_then(|it| it.do_not_disrupt)) {
+            "" | "false" => Protection::None,
+            length => end(length).map_or(Protection::Always, Protection::Until),
+        },
+        local_volume: volumes
+            .iter()
+            .filter_map(PodVolume::local)
+            .min()
+            .map(|(kind, name)| (kind, name.to_owned())),
+        local_storage: local_storage().filter(|_| !is_safe).map(str::to_owned).collect(),
     }
 }
 
@@ -199,29 +247,4 @@ fn origin(
     };
     let node_name_manager = entries.into_iter().find(sets_it);
     Ok(node_name_manager.map_or(Origin::Scheduled, |it| Origin::Pinned(it.manager.map(Into::into))))
-}
-
-/// During a resize a container holds the larger of what it has and what it asks for.
-fn resizing(spec: &WrittenSpec, status: &Status) -> Result<Option<Resources>, Error> {
-    let pending = status.condition("PodResizePending");
-    if pending.is_none() && status.condition("PodResizeInProgress").is_none() {
-        return Ok(None);
-    }
-    let is_infeasible = pending.is_some_and(|it| text(it.reason.as_ref()) == "Infeasible");
-    let mut containers = BTreeMap::new();
-    for list in [status.container_statuses, status.init_container_statuses].into_iter().flatten() {
-        let list: Vec<ContainerStatus> = serde_json::from_str(list.get())?;
-        containers.extend(list.into_iter().map(|it| (it.name.clone(), it)));
-    }
-    let peak = spec.peak(|name, asked| {
-        let found = name.and_then(|name| containers.get(name));
-        let Some((status, has)) = found.and_then(|it| Some((it, it.resources.as_ref()?))) else {
-            return asked;
-        };
-        let mut held = if is_infeasible { Exact::default() } else { asked };
-        held.raise_to(&Exact::of(has.requests.as_ref()));
-        held.raise_to(&Exact::of(status.allocated_resources.as_ref()));
-        held
-    });
-    Ok(Some(spec.requests_over(peak)))
 }

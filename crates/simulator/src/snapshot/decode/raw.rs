@@ -65,6 +65,8 @@ outlines! {
         #[serde(rename = "kubernetes.io/config.mirror")] mirror: Raw<'a>,
         #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict", skip_serializing)]
         safe_to_evict: Raw<'a>,
+        #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes", skip_serializing)]
+        safe_local_volumes: Text<'a>,
         #[serde(rename = "karpenter.sh/do-not-disrupt", skip_serializing)]
         do_not_disrupt: Raw<'a>,
         #[serde(rename = "berth.dev/busy", skip_serializing)] busy: Raw<'a>,
@@ -89,6 +91,10 @@ outlines! {
         overhead: Raw<'a>,
         resources: Raw<'a>,
         resource_claims: Raw<'a>,
+        active_deadline_seconds: Raw<'a>,
+        host_users: Raw<'a>,
+        scheduling_group: Raw<'a>,
+        workload_ref: Raw<'a>,
         os: Raw<'a>,
         host_network: Raw<'a>,
         #[serde(rename = "hostIPC")] host_ipc: Raw<'a>,
@@ -118,6 +124,7 @@ outlines! {
         ports: Raw<'a>,
         lifecycle: Raw<'a>,
         restart_policy: Raw<'a>,
+        restart_policy_rules: Raw<'a>,
     }
 
     struct Variable {
@@ -126,20 +133,43 @@ outlines! {
         value_from: Raw<'a>,
     }
 
+    // Only what tells how much a pod holds is written out again.
     struct Status {
-        phase: Text<'a>,
-        start_time: Text<'a>,
-        nominated_node_name: Text<'a>,
-        conditions: Vec<Condition<'a>>,
-        container_statuses: Raw<'a>,
-        init_container_statuses: Raw<'a>,
+        #[serde(skip_serializing)] phase: Text<'a>,
+        #[serde(skip_serializing)] reason: Text<'a>,
+        #[serde(skip_serializing)] message: Text<'a>,
+        #[serde(skip_serializing)] start_time: Text<'a>,
+        #[serde(skip_serializing)] nominated_node_name: Text<'a>,
+        #[serde(skip_serializing)] conditions: Vec<Condition<'a>>,
+        #[serde(skip_serializing)] resource_claim_statuses: Vec<ClaimStatus<'a>>,
+        #[serde(rename = "extendedResourceClaimStatus", skip_serializing)] extended_claim: ClaimStatus<'a>,
+        container_statuses: Vec<ContainerStatus<'a>>,
+        init_container_statuses: Vec<ContainerStatus<'a>>,
+        resources: Raw<'a>,
+        allocated_resources: Raw<'a>,
     }
 
     struct Condition {
         #[serde(rename = "type")] kind: Text<'a>,
         status: Text<'a>,
         reason: Text<'a>,
-        message: Raw<'a>,
+        message: Text<'a>,
+    }
+
+    struct ClaimStatus {
+        name: Text<'a>,
+        resource_claim_name: Text<'a>,
+    }
+
+    struct ContainerStatus {
+        name: Text<'a>,
+        resources: Raw<'a>,
+        allocated_resources: Raw<'a>,
+        #[serde(skip_serializing)] state: ContainerState<'a>,
+    }
+
+    struct ContainerState {
+        waiting: Condition<'a>,
     }
 }
 
@@ -178,7 +208,12 @@ impl RawSpec<'_> {
     }
 }
 
-impl Status<'_> {
+impl<'a> Status<'a> {
+    /// The init containers, and then the others.
+    pub(super) fn containers(&self) -> impl Iterator<Item = &ContainerStatus<'a>> {
+        self.init_container_statuses.iter().chain(&self.container_statuses).flatten()
+    }
+
     pub(super) fn condition(&self, kind: &str) -> Option<&Condition<'_>> {
         self.conditions.iter().flatten().find(|it| text(it.kind.as_ref()) == kind)
     }
@@ -195,6 +230,12 @@ pub(super) fn holding<'c, 'a>(
 }
 
 #[derive(Deserialize)]
+struct EmptyDir<'a> {
+    #[serde(borrow)]
+    medium: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
 struct HostPath<'a> {
     #[serde(borrow, rename = "type")]
     kind: Option<Text<'a>>,
@@ -205,7 +246,8 @@ struct HostPath<'a> {
 pub(super) struct PodVolume<'a> {
     #[serde(borrow)]
     name: Option<Text<'a>>,
-    empty_dir: Option<Present>,
+    #[serde(borrow)]
+    empty_dir: Option<EmptyDir<'a>>,
     #[serde(borrow)]
     host_path: Option<HostPath<'a>>,
     persistent_volume_claim: Option<core::PersistentVolumeClaimVolumeSource>,
@@ -232,6 +274,13 @@ impl PodVolume<'_> {
             return None;
         };
         Some((kind, text(self.name.as_ref())))
+    }
+
+    /// Its name, if cluster-autoscaler counts it as local storage.
+    pub(super) fn local_storage(&self) -> Option<&str> {
+        let is_on_disk =
+            self.empty_dir.as_ref().is_some_and(|it| text(it.medium.as_ref()) != "Memory");
+        (is_on_disk || self.host_path.is_some()).then(|| text(self.name.as_ref()))
     }
 
     /// The volume, if it bears on scheduling.

@@ -142,12 +142,14 @@ impl RawWorkload<'_> {
             && spec.paused != Some(true)
             && strategy.kind.as_deref() != Some("OnDelete")
             && rolling.partition.unwrap_or(0) == 0;
-        let failure = holding(conditions, "ReplicaFailure").and_then(|it| it.message);
+        let failure = holding(conditions, "ReplicaFailure").and_then(|it| it.message.as_ref());
         let wanted = spec.replicas.or(status.desired_number_scheduled).unwrap_or(1);
         let wanted = wanted.min(spec.completions.unwrap_or(usize::MAX));
         let max_unavailable = rolling.max_unavailable(kind, wanted);
+        let is_rolling_out = status.observed_generation < metadata.generation()
+            || status.updated_replicas.unwrap_or(0) < status.replicas.unwrap_or(0);
         Ok(Workload {
-            id: ObjectId { kind, namespace: template.namespace.to_string(), name },
+            id: ObjectId::new(kind, &template.namespace, &name),
             uid: text(metadata.uid.as_ref()).to_owned(),
             owner: pods.owner(metadata.owner_references)?,
             template,
@@ -166,10 +168,16 @@ impl RawWorkload<'_> {
                 }
                 _ => Err(NoSurge::NotADeployment),
             },
-            is_rolling_out: status.observed_generation < metadata.generation()
-                || status.updated_replicas.unwrap_or(0) < status.replicas.unwrap_or(0),
-            injected: None,
-            failure: failure.map(|it| serde_json::from_str(it.get())).transpose()?,
+            is_rolling_out,
+            may_have_older_pods: match kind {
+                Kind::StatefulSet | Kind::DaemonSet => is_rolling_out,
+                // A Deployment makes a new ReplicaSet for each template.
+                Kind::ReplicaSet | Kind::ReplicationController => {
+                    metadata.owner_references.is_none() && metadata.generation() > Some(1)
+                }
+                _ => false,
+            },
+            failure: failure.map(|it| it.0.to_string()),
             is_proposed: false,
         })
     }

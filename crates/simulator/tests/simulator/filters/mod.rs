@@ -2,19 +2,20 @@
 //!
 //! A table has a plugin, and objects that all its rows share. A row adds its own, and lists the
 //! nodes that its pod fits. The table's plugin, and no other, must refuse the rest.
-//!
-//! An ignored table holds rows on which Berth differs from kube-scheduler.
 
+pub(crate) mod dynamic_resources;
 mod inter_pod_affinity;
+mod newer_kubernetes;
 mod node_affinity;
 mod node_name;
 mod node_ports;
 mod node_resources_fit;
 mod node_unschedulable;
 mod node_volume_limits;
+mod nominated_pods;
 mod pod_topology_spread;
 mod scheduling_gates;
-mod storage;
+pub(crate) mod storage;
 mod taint_toleration;
 mod volume_binding;
 mod volume_restrictions;
@@ -50,7 +51,7 @@ fn row(name: &'static str) -> Row {
 }
 
 /// A pod from the fields of its spec, among which `metadata` and `status` may be written too.
-fn pod(name: &str, fields: &str) -> Value {
+pub(crate) fn pod(name: &str, fields: &str) -> Value {
     let mut spec = yaml(&format!("{{{fields}}}"));
     let fields = spec.as_object_mut().unwrap();
     fields.entry("containers").or_insert(json!([{"name": "app"}]));

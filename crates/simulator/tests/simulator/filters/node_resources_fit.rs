@@ -119,13 +119,13 @@ fn containers_and_sidecars() {
         row("app containers are added up")
             .pod(&format!("containers: [{}, {}]", container("app", "1"), container("log", "2")))
             .fits(&["cpu3", "cpu4"]),
-        row("requests are added up before they are rounded")
+        row("each request is rounded up to 1m before they are added")
             .pod(&format!(
                 "containers: [{}, {}]",
                 container("app", "999500u"),
                 container("log", "500u")
             ))
-            .fits(&["cpu1", "cpu2", "cpu3", "cpu4"]),
+            .fits(&["cpu2", "cpu3", "cpu4"]),
         row("a limit above the request does not count")
             .pod("containers: [{name: app, resources: {requests: {cpu: 2}, limits: {cpu: 8}}}]")
             .fits(&["cpu2", "cpu3", "cpu4"]),
@@ -293,7 +293,6 @@ fn in_place_resize() {
 }
 
 #[test]
-#[ignore = "Berth reads container statuses only if the pod has a resize condition"]
 fn resize_before_the_kubelet_reports_it() {
     let rows = [row("a shrinking container holds its old request before any condition says so")
         .resident("a", &resizing("type: Ready", 1, 3, 3))

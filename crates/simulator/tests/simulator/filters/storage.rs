@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::POD;
 use crate::{objects::object, yaml};
 
-pub(super) const DRIVER: &str = "disk.example.com";
+pub(crate) const DRIVER: &str = "disk.example.com";
 
 /// An object of `defaults`, with `fields` merged over them.
 fn merged(kind: Kind, name: &str, defaults: &str, fields: &str) -> Vec<Value> {
@@ -16,19 +16,19 @@ fn merged(kind: Kind, name: &str, defaults: &str, fields: &str) -> Vec<Value> {
 }
 
 /// A class of [`DRIVER`] that waits for the first consumer.
-pub(super) fn class(name: &str, fields: &str) -> Vec<Value> {
+pub(crate) fn class(name: &str, fields: &str) -> Vec<Value> {
     let defaults = format!("provisioner: {DRIVER}, volumeBindingMode: WaitForFirstConsumer");
     merged(Kind::StorageClass, name, &defaults, fields)
 }
 
 /// An unbound claim for 10Gi of the class `standard`.
-pub(super) fn claim(name: &str, fields: &str) -> Vec<Value> {
+pub(crate) fn claim(name: &str, fields: &str) -> Vec<Value> {
     let defaults = "spec: {storageClassName: standard, accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}}";
     merged(Kind::PersistentVolumeClaim, name, defaults, fields)
 }
 
 /// An available volume of [`DRIVER`] that suits a [`claim`].
-pub(super) fn volume(name: &str, fields: &str) -> Vec<Value> {
+pub(crate) fn volume(name: &str, fields: &str) -> Vec<Value> {
     let defaults = format!(
         "spec: {{storageClassName: standard, accessModes: [ReadWriteOnce], capacity: {{storage: 10Gi}}, csi: {{driver: {DRIVER}, volumeHandle: {name}}}}}, status: {{phase: Available}}"
     );
@@ -36,7 +36,7 @@ pub(super) fn volume(name: &str, fields: &str) -> Vec<Value> {
 }
 
 /// A claim, and then the volume `pv-NAME` that it is bound to, which has these fields.
-pub(super) fn bound(name: &str, volume_fields: &str) -> Vec<Value> {
+pub(crate) fn bound(name: &str, volume_fields: &str) -> Vec<Value> {
     let binding = format!(
         "metadata: {{annotations: {{pv.kubernetes.io/bind-completed: 'yes'}}}}, spec: {{volumeName: pv-{name}}}, status: {{phase: Bound}}"
     );
@@ -47,7 +47,7 @@ pub(super) fn bound(name: &str, volume_fields: &str) -> Vec<Value> {
 }
 
 /// A pod's volumes, one for each claim.
-pub(super) fn uses(claims: &[&str]) -> String {
+pub(crate) fn uses(claims: &[&str]) -> String {
     let volume = |(index, claim): (usize, &&str)| {
         format!("{{name: v{index}, persistentVolumeClaim: {{claimName: {claim}}}}}")
     };
@@ -55,10 +55,10 @@ pub(super) fn uses(claims: &[&str]) -> String {
 }
 
 /// A pod with the generic ephemeral volume `scratch`, whose template is like a [`claim`].
-pub(super) const EPHEMERAL: &str = "metadata: {uid: pod-uid}, volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {storageClassName: standard, accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}}}}}]";
+pub(crate) const EPHEMERAL: &str = "metadata: {uid: pod-uid}, volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {storageClassName: standard, accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}}}}}]";
 
 /// As [`bound`], for the claim that was made for the [`EPHEMERAL`] volume of the row's pod.
-pub(super) fn bound_ephemeral(volume_fields: &str) -> Vec<Value> {
+pub(crate) fn bound_ephemeral(volume_fields: &str) -> Vec<Value> {
     let mut objects = bound(&format!("{POD}-scratch"), volume_fields);
     objects[0]["metadata"]["ownerReferences"] = yaml(&format!(
         "[{{apiVersion: v1, kind: Pod, name: {POD}, uid: pod-uid, controller: true}}]"

@@ -499,7 +499,7 @@ fn a_volume_that_one_replica_takes_is_left_only_to_those_that_share_its_claim() 
         let template = pod("web", volumes);
         let spec = format!("spec: {{replicas: 2, template: {{spec: {}}}}}", template["spec"]);
         let manifest = object(Kind::ReplicaSet, "web", &spec).to_string();
-        let id = loader.propose(Kind::ReplicaSet, manifest.as_bytes()).unwrap().unwrap();
+        let id = loader.propose(Kind::ReplicaSet, manifest.as_bytes()).unwrap().remove(0);
         let snapshot = loader.finish();
         let explanation = Explainer::new(&snapshot).explain(&[id]).unwrap().remove(0);
         assert_eq!(explanation.verdict.feasible_nodes, ["a"]);
@@ -510,7 +510,6 @@ fn a_volume_that_one_replica_takes_is_left_only_to_those_that_share_its_claim() 
 }
 
 #[test]
-#[ignore = "Berth does not check that an existing pod's ephemeral claim exists and is its own"]
 fn ephemeral_claims_that_fit_no_node() {
     let rows = [
         row("the claim has not been created").pod(EPHEMERAL).fits(&[]),
