@@ -1,11 +1,13 @@
 //! The arguments of the built-in plugins.
 
-use berth_core::model::{field_path::FieldPath, node_terms::Term, spec::is_label_key};
+use berth_core::model::{
+    field_path::FieldPath, node_terms::Term, release::Release, spec::is_label_key,
+};
 use k8s_openapi::api::core::v1::{NodeAffinity, TopologySpreadConstraint};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Diagnostics, Format, plugins::BuiltIn};
+use super::{Consumer, Diagnostics, Format, plugins::BuiltIn};
 
 /// How NodeResourcesFit scores a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -22,7 +24,7 @@ pub(super) struct Scoring {
     #[serde(rename = "type")]
     strategy: Option<Strategy>,
     resources: Vec<Resource>,
-    requested_to_capacity_ratio: Curve,
+    requested_to_capacity_ratio: Option<Curve>,
 }
 
 /// The arguments of the plugins and priorities that became strategies.
@@ -35,7 +37,8 @@ pub(super) struct OldScoring {
 
 impl OldScoring {
     pub(super) fn with(self, strategy: Strategy) -> Scoring {
-        let requested_to_capacity_ratio = Curve { shape: self.shape };
+        let requested_to_capacity_ratio =
+            (!self.shape.is_empty()).then_some(Curve { shape: self.shape });
         Scoring { strategy: Some(strategy), resources: self.resources, requested_to_capacity_ratio }
     }
 }
@@ -168,6 +171,14 @@ pub(super) fn check(
         BuiltIn::VolumeBinding => {
             let binding: VolumeBindingArgs = diagnostics.read(args, at).unwrap_or_default();
             check_shape(&binding.shape, &at.key("shape"), diagnostics);
+            // A policy is checked by the scheduler itself, which knows its own feature gates.
+            diagnostics.require(
+                binding.shape.is_empty()
+                    || diagnostics.consumer != Consumer::Scheduler
+                    || diagnostics.release > Release::KNOWN,
+                &at.key("shape"),
+                "needs the feature gate StorageCapacityScoring, which is off by default; remove it",
+            );
         }
         BuiltIn::DynamicResources => {
             let read = diagnostics.read::<DynamicResourcesArgs>(args, at);
@@ -319,10 +330,13 @@ fn check_scoring(scoring: &Scoring, at: &FieldPath, diagnostics: &mut Diagnostic
         let at = at.key("resources").index(index);
         diagnostics.within(resource.weight, 0..=100, &at.key("weight"));
     }
-    let shape = &scoring.requested_to_capacity_ratio.shape;
+    let curve = scoring.requested_to_capacity_ratio.as_ref();
+    let shape = curve.map_or(&[][..], |it| &it.shape);
     let at = at.key("requestedToCapacityRatio").key("shape");
     if scoring.strategy == Some(Strategy::RequestedToCapacityRatio) && shape.is_empty() {
         diagnostics.refuse(&at, "must be given with RequestedToCapacityRatio");
+    } else if curve.is_some() && shape.is_empty() {
+        diagnostics.refuse(&at, "must have a point; add one, or remove requestedToCapacityRatio");
     }
     check_shape(shape, &at, diagnostics);
 }

@@ -122,7 +122,7 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
             spec,
             status {
                 disruptionsAllowed, currentHealthy, desiredHealthy, expectedPods,
-                conditions { type, status, reason, message },
+                conditions { type, status, reason, message, lastTransitionTime },
             },
         },
         Kind::ResourceQuota => {

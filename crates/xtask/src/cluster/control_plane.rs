@@ -58,7 +58,11 @@ const SHARE_PORT: &str = "--permit-port-sharing";
 const AUDIT_POLICY: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, omitStages: [RequestReceived], userGroups: ['system:serviceaccounts:berth-system']}]}";
 
 /// Starts a control plane but for its scheduler, and gives the API server's URL.
-pub(super) fn start(cluster: &mut Cluster, authority: &Authority) -> Result<String> {
+pub(super) fn start(
+    cluster: &mut Cluster,
+    authority: &Authority,
+    api_flags: &[&str],
+) -> Result<String> {
     let has_kubelets = cluster.has_kubelets();
     let (address, port) =
         if has_kubelets { (API_ADDRESS, 443) } else { ("127.0.0.1", free_port()?) };
@@ -95,7 +99,7 @@ pub(super) fn start(cluster: &mut Cluster, authority: &Authority) -> Result<Stri
         flag("service-account-key-file", &signing.certificate),
         flag("service-account-signing-key-file", &signing.key),
     ];
-    args.extend(API_SERVER_FLAGS.map(str::to_owned));
+    args.extend(API_SERVER_FLAGS.iter().chain(api_flags).map(|it| (*it).to_owned()));
     if has_kubelets {
         fs::write(cluster.scratch().join("audit.yaml"), format!("---\n{AUDIT_POLICY}"))?;
         args.push(flag("audit-policy-file", &cluster.scratch().join("audit.yaml")));

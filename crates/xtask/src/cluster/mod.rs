@@ -108,12 +108,16 @@ impl Cluster {
 
     /// The same, for whoever brings a scheduler.
     pub fn control_plane_without_scheduler(name: &str, nodes: &[&str]) -> Result<Self> {
+        let cluster = Self::control_plane_with(name, &[])?;
+        nodes.iter().try_for_each(|node| cluster.add_node(node))?;
+        Ok(cluster)
+    }
+
+    /// The same, with no nodes, and with more flags for the API server.
+    pub fn control_plane_with(name: &str, flags: &[&str]) -> Result<Self> {
         let mut cluster = Self::prepare(name)?;
         let authority = Authority::new(&cluster.folder, "ca")?;
-        control_plane::start(&mut cluster, &authority)?;
-        for node in nodes {
-            cluster.add_node(node)?;
-        }
+        control_plane::start(&mut cluster, &authority, flags)?;
         cluster.wait_for_namespace("default")?;
         Ok(cluster)
     }
@@ -144,7 +148,7 @@ impl Cluster {
         cluster.kubelets = Some(Kubelets::Local);
         cluster.sandbox = Some(Sandbox::new(&cluster.group)?);
         let authority = Authority::new(&cluster.folder, "ca")?;
-        let server = control_plane::start(&mut cluster, &authority)?;
+        let server = control_plane::start(&mut cluster, &authority, &[])?;
         for node in NODES.into_iter().chain([SPARE_NODE]) {
             let user = format!("system:node:{node}");
             authority.kubeconfig(node, &server, &user, Some("system:nodes"))?;

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use xtask::{cluster::text, command::eventually};
+use xtask::{
+    cluster::{Cluster, text},
+    command::eventually,
+};
 
 use super::app;
 use crate::world::{World, items, overlay, pod};
@@ -19,11 +22,7 @@ spec:
     resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
   mutations:
     - patchType: JSONPatch
-      jsonPatch:
-        expression: >
-          [JSONPatch{op: "add", path: "/spec/affinity", value: Object.spec.affinity{nodeAffinity: Object.spec.affinity.nodeAffinity{
-            requiredDuringSchedulingIgnoredDuringExecution: Object.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution{
-              nodeSelectorTerms: [{"matchExpressions": [{"key": dyn("zone"), "operator": dyn("In"), "values": dyn(["east"])}]}]}}}}]
+      jsonPatch: {expression: '[JSONPatch{op: "add", path: "/spec/nodeSelector", value: {"zone": "east"}}]'}
 ---
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding
@@ -33,15 +32,13 @@ spec: {policyName: zone}
 
 #[test]
 fn replacements_go_where_the_plan_says_under_admission_plugins_and_policies() {
-    let world = World::own("cause-admission");
-    world.kill_api_server().unwrap();
-    world
-        .start_api_server_with(&[
-            "--enable-admission-plugins=ExtendedResourceToleration,PodNodeSelector",
-            "--feature-gates=MutatingAdmissionPolicy=true",
-            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-        ])
-        .unwrap();
+    let flags = [
+        "--enable-admission-plugins=ExtendedResourceToleration,PodNodeSelector",
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ];
+    let world = World::from(Cluster::control_plane_with("cause-admission", &flags).unwrap());
+    world.spawn_scheduler().unwrap();
     world.apply(POLICY).unwrap();
     let is_active = || {
         let created =

@@ -19,7 +19,6 @@ fn each_step_that_berth_advises_brings_a_pod_nearer_to_its_device() {
     world.put(&driver);
     let wants = "spec: {tolerations: [{key: gpu, operator: Exists}], resourceClaims: [{name: gpu, resourceClaimTemplateName: one-gpu}]}";
     world.put(&app("Pod", "first", wants));
-    world.await_stuck("first");
     let advises = |pod: &str, cause: &str, advice: &str| {
         assert_contains(&world.explains(&format!("pod/{pod}"), cause)["notes"].to_string(), advice);
     };

@@ -14,7 +14,7 @@ impl World {
         self.until("quota team", |it| it["status"]["used"].is_object());
     }
 
-    fn await_refusal(&self, deployment: &str) {
+    fn await_replica_failure(&self, deployment: &str) {
         self.until(&format!("deployment {deployment}"), |it| {
             it["status"].to_string().contains("ReplicaFailure")
         });
@@ -31,7 +31,7 @@ fn a_quota_is_raised_by_just_enough_for_the_missing_replicas() {
 
     world.put(&web);
     world.await_bound("default", 2);
-    world.await_refusal("web");
+    world.await_replica_failure("web");
     world.until("quota team", |it| it["status"]["used"]["pods"] == "2");
     let result = world.explains("pods", "New pods of web are refused");
     world.follow(fix(&result, "Raise pods to 5 and requests.cpu to 2 in ResourceQuota team"), &web);
@@ -45,7 +45,7 @@ fn a_pod_is_given_the_requests_that_a_quota_insists_on() {
     world.limit("requests.cpu=1,limits.memory=1Gi");
     let web = app("Deployment", "web", "");
     world.put(&web);
-    world.await_refusal("web");
+    world.await_replica_failure("web");
     let result = world.explains("deployment/web", "must specify limits.memory");
     world.follow(fix(&result, "Set the requests and limits"), &web);
     world.await_bound("default", 1);

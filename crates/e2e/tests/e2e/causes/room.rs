@@ -68,7 +68,7 @@ fn a_pod_preempts_whom_berth_says_and_then_holds_their_room() {
         }
     }
     let urgent = sized("urgent", "high", "2", "");
-    let result = world.explains(&world.file_of(&urgent), "It would preempt default/b0 on b");
+    let result = world.explains(&world.file_of(&urgent), "It would preempt pod default/b0 on b");
     assert_eq!(result["preemption"], json!({"node": "b", "victims": ["default/b0"]}));
 
     // With no kubelet, the victim is Terminating for good.
@@ -77,7 +77,7 @@ fn a_pod_preempts_whom_berth_says_and_then_holds_their_room() {
     world.await_pod("b0", |it| it["metadata"]["deletionTimestamp"].is_string());
     world.explains(
         "pod/urgent",
-        "it is nominated for b, and waits for its preemption's victims to terminate: default/b0",
+        "it is nominated for b, and waits for its preemption's victims to terminate: pod default/b0",
     );
 
     world.put(&sized("small", "low", "1", "nodeSelector: {kubernetes.io/hostname: b}"));
@@ -93,7 +93,7 @@ fn each_fix_makes_room_for_a_daemon_sets_pod_on_a_full_node() {
     let world = World::new("cause-full-node");
     world.add_node_with("full", TWO_CORES);
     world.add_node_with("spare", "spec: {unschedulable: true}");
-    for start in ["Give it the PriorityClass system-node-critical", "Move default/web-"] {
+    for start in ["Give it the PriorityClass system-node-critical", "Move pod default/web-"] {
         world.run("cordon spare");
         world.put(&app("Deployment", "web", &format!("spec: {{{}}}", requesting("2"))));
         world.mark_ready(&world.await_pod_on("web", "full"));

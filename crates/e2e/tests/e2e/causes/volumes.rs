@@ -72,13 +72,17 @@ fn a_volume_that_another_node_has_is_shared_there_or_taken_from_it() {
     };
     world.put(&crate::fixes::workload("Pod", "default", "db", &on("a")));
     world.attach_on("a");
+    let in_use = json!({"volumesInUse": ["kubernetes.io/csi/disk.csi.example.com^data"]});
+    world.patch("node a/status", &json!({"status": in_use})).unwrap();
     let backup = app("Deployment", "backup", &on("b"));
     world.put(&backup);
     let stuck = world.await_pod_on("backup", "b");
     world.await_event(name(&stuck), "FailedAttachVolume");
 
-    let result = world
-        .explains("deployment/backup", "can be attached to one node, and a has it for default/db");
+    let result = world.explains(
+        "deployment/backup",
+        "can be attached to one node, and a has it for pod default/db",
+    );
     assert_contains(&result["notes"].to_string(), "Multi-Attach error");
     world.follow(fix(&result, "Run it on a too"), &backup);
     world.await_pod_on("backup", "a");

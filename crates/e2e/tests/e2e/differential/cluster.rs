@@ -63,6 +63,15 @@ pub(super) fn fixtures() -> Vec<Value> {
     let budget =
         "{metadata: {namespace: red}, spec: {minAvailable: 1, selector: {matchLabels: {app: db}}}}";
     all.push(object("policy/v1", "PodDisruptionBudget", "db", &yaml(budget)));
+    // These decide nothing, but a snapshot that has them must open.
+    let service = "{metadata: {namespace: red}, spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 80}]}}";
+    all.push(object("v1", "Service", "web", &yaml(service)));
+    all.push(object(
+        "v1",
+        "ResourceQuota",
+        "secrets",
+        &yaml("{metadata: {namespace: default}, spec: {hard: {secrets: 5}}}"),
+    ));
     all.push(storage("StorageClass", "immediate", &json!({"provisioner": "disk.example.com"})));
     all.push(storage("CSIDriver", "lvm.example.com", &json!({"spec": {"storageCapacity": true}})));
     all

@@ -6,7 +6,7 @@ use super::{
     cluster::{NAMESPACES, NODES, ZONE, node_name},
     dice::Dice,
 };
-use crate::world::{World, overlay, yaml};
+use crate::world::{World, items, overlay, yaml};
 
 const DRIVER: &str = "gpu.example.com";
 const CLAIMS: u32 = 12;
@@ -88,8 +88,15 @@ pub(super) fn objects(dice: &mut Dice) -> Vec<Value> {
         if dice.chance(15) {
             continue;
         }
-        let devices: Vec<_> = (0..=dice.below(4)).map(|index| device(dice, index)).collect();
-        let spec = json!({"driver": DRIVER, "pool": {"name": pool, "generation": 1, "resourceSliceCount": 1}, "devices": devices});
+        let mut devices: Vec<_> = (0..=dice.below(4)).map(|index| device(dice, index)).collect();
+        // As partitions, no more than two of them can be in use at once.
+        let counters = |amount| json!({"cores": {"value": amount}});
+        let shared = dice.maybe(30, |_| json!([{"name": "whole", "counters": counters("4")}]));
+        for device in devices.iter_mut().filter(|_| !shared.is_null()) {
+            device["consumesCounters"] =
+                json!([{"counterSet": "whole", "counters": counters(dice.pick(&["2", "3"]))}]);
+        }
+        let spec = json!({"driver": DRIVER, "pool": {"name": pool, "generation": 1, "resourceSliceCount": 1}, "devices": devices, "sharedCounters": shared});
         all.push(object("ResourceSlice", &pool, &json!({"spec": overlay(spec, &reach)})));
     }
     for (namespace, index) in
@@ -139,11 +146,15 @@ pub(super) fn pod_claims(dice: &mut Dice) -> Value {
     }
 }
 
-/// Whether a pod has the claims that its templates give, or names a template that does not exist.
-pub(super) fn has_its_claims(pod: &Value) -> bool {
-    let claims = crate::world::items(&pod["spec"]["resourceClaims"]);
-    let absent = format!("g{CLAIMS}");
-    let is_awaited =
-        |it: &Value| it["resourceClaimTemplateName"].as_str().is_some_and(|name| name != absent);
-    !claims.iter().any(is_awaited) || pod["status"]["resourceClaimStatuses"].is_array()
+/// Whether a pod names a claim or a template that does not exist. The scheduler does not even try it.
+pub(super) fn lacks_a_claim(pod: &Value) -> bool {
+    pod["spec"]["resourceClaims"].to_string().contains(&format!("\"g{CLAIMS}\""))
+}
+
+/// Whether a pod is yet to get the claim that its template gives.
+pub(super) fn awaits_a_claim(pod: &Value) -> bool {
+    let has_template = |it: &Value| it["resourceClaimTemplateName"].is_string();
+    items(&pod["spec"]["resourceClaims"]).iter().any(has_template)
+        && !lacks_a_claim(pod)
+        && pod["status"]["resourceClaimStatuses"].is_null()
 }

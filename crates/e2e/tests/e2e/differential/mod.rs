@@ -14,12 +14,15 @@ use std::{
 
 use berth_core::model::release::Release;
 use serde_json::{Value, json};
-use xtask::{cluster::text, command::Run};
+use xtask::{
+    cluster::{Cluster, text},
+    command::Run,
+};
 
 use self::{dice::Dice, oracle::Verdicts};
 use crate::{
     configurations::release,
-    world::{IS_FULL, World, empty_control_plane, items},
+    world::{IS_FULL, World, items},
 };
 
 const CANDIDATES: usize = if IS_FULL { 600 } else { 200 };
@@ -29,7 +32,8 @@ const RESIDENTS: usize = 56;
 const NOMINEES: usize = 6;
 
 /// Switches on what Kubernetes 1.34 has of the features that are on by default in 1.37.
-const LATER_DEFAULTS: &str = "--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true";
+const LATER_DEFAULTS: &str =
+    "--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true,DRAPartitionableDevices=true";
 
 /// Before this, the API for devices is off, and has another form.
 fn has_devices() -> bool {
@@ -131,7 +135,7 @@ fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
     world.until("pvc -A", |all| {
         items(&all["items"]).len() == claims && items(&all["items"]).iter().all(is_settled)
     });
-    world.until("pods -A", |all| items(&all["items"]).iter().all(devices::has_its_claims));
+    world.until("pods -A", |all| !items(&all["items"]).iter().any(devices::awaits_a_claim));
     world.until("pdb -n red db", |it| it["status"]["observedGeneration"] == 1);
     candidates
 }
@@ -183,15 +187,17 @@ fn assert_agrees(world: &World, args: &str, oracle: &Verdicts) -> Vec<Value> {
     results
 }
 
-fn agrees_with_the_scheduler(seed: u8, flags: &[&str]) {
+fn agrees_with_the_scheduler(seed: u8, gates: Option<&str>) {
+    // With the gate for device taints, the scheduler waits for their alpha API.
+    let flags: Vec<_> = gates
+        .into_iter()
+        .flat_map(|it| [it, "--runtime-config=resource.k8s.io/v1alpha3=true"])
+        .collect();
     // Not a borrowed one: every seed uses the same names, and PVCs may not settle when they recur.
-    let world = World::from(empty_control_plane(&format!("differential-{seed}")).unwrap());
-    if !flags.is_empty() {
-        world.kill_api_server().unwrap();
-        world.start_api_server_with(flags).unwrap();
-    }
+    let world =
+        World::from(Cluster::control_plane_with(&format!("differential-{seed}"), &flags).unwrap());
     let candidates = populate(&world, &mut Dice::new(seed));
-    let oracle = oracle::consult(&world, flags);
+    let oracle = oracle::consult(&world, gates);
     let results = assert_agrees(&world, "pods -A", &oracle);
 
     // A filter decides when it alone keeps a pod off a node.
@@ -248,7 +254,7 @@ fn agrees_with_the_scheduler(seed: u8, flags: &[&str]) {
 
 #[test]
 fn explain_agrees_with_the_scheduler_on_a_random_cluster() {
-    agrees_with_the_scheduler(seed(), &[]);
+    agrees_with_the_scheduler(seed(), None);
 }
 
 fn seed() -> u8 {
@@ -257,12 +263,14 @@ fn seed() -> u8 {
 
 #[test]
 fn explain_agrees_with_the_scheduler_with_the_feature_gates_of_later_versions() {
-    let flags: &[_] = if release() == Release(34) { &[LATER_DEFAULTS] } else { &[] };
-    agrees_with_the_scheduler(seed().wrapping_add(101), flags);
+    agrees_with_the_scheduler(
+        seed().wrapping_add(101),
+        (release() == Release(34)).then_some(LATER_DEFAULTS),
+    );
 }
 
 #[test]
 #[cfg_attr(not(feature = "full"), ignore = "needs --full")]
 fn explain_agrees_with_the_scheduler_on_two_more() {
-    (2..=3).for_each(|seed| agrees_with_the_scheduler(seed, &[]));
+    (2..=3).for_each(|seed| agrees_with_the_scheduler(seed, None));
 }

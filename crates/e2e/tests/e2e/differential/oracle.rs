@@ -19,6 +19,7 @@ use xtask::{
     tools::{Program, locate},
 };
 
+use super::devices::lacks_a_claim;
 use crate::world::{World, items};
 
 pub(super) const SCHEDULER: &str = "oracle";
@@ -34,8 +35,8 @@ pub(super) struct Verdict {
 /// By the name of the pod.
 pub(super) type Verdicts = BTreeMap<String, Verdict>;
 
-/// Has a scheduler with these flags try every pod that names [`SCHEDULER`].
-pub(super) fn consult(world: &World, flags: &[&str]) -> Verdicts {
+/// Has a scheduler with these feature gates try every pod that names [`SCHEDULER`].
+pub(super) fn consult(world: &World, gates: Option<&str>) -> Verdicts {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let configuration = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -59,7 +60,7 @@ pub(super) fn consult(world: &World, flags: &[&str]) -> Verdicts {
     });
     let mut scheduler = Command::new(locate(Program::Scheduler).unwrap());
     let mut scheduler = world
-        .spawn("oracle", scheduler.args(flags).arg("--secure-port=0").arg("--config").arg(file))
+        .spawn("oracle", scheduler.args(gates).arg("--secure-port=0").arg("--config").arg(file))
         .unwrap();
 
     // A pod that passes on no node never reaches the extender, but it too gets this condition.
@@ -67,7 +68,8 @@ pub(super) fn consult(world: &World, flags: &[&str]) -> Verdicts {
     let tried = world.wait_for(&waiting, |list| {
         let pods = items(&list["items"]).to_vec();
         let is_tried = |pod: &Value| {
-            items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "PodScheduled")
+            lacks_a_claim(pod)
+                || items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "PodScheduled")
         };
         ensure!(
             pods.iter().all(is_tried),

@@ -60,7 +60,7 @@ fn pod(dice: &mut Dice, name: &str) -> Value {
         ]);
         json!({"name": name, "image": "none", "resources": resources})
     };
-    let term = "{podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: {topologyKey: rack, namespaces: [default]}}]}}";
+    let term = "{podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: {topologyKey: rack, labelSelector: {}, namespaces: [default]}}]}}";
     let spec = json!({
         "containers": [container(dice, "app")],
         "initContainers": dice.maybe(30, |dice| json!([overlay(container(dice, "init"), &dice.yaml(&["{}", "{restartPolicy: Always}"]))])),
