@@ -5,7 +5,7 @@ use berth_core::model::{
     taint::Taint,
 };
 
-use crate::snapshot::{NodePool, PodInfo, Resource, Resources, Snapshot};
+use crate::snapshot::{NodePool, NodeRule, PodInfo, Resource, Resources, Snapshot};
 
 /// The labels that name a node's pool.
 const POOL_LABELS: [&str; 14] = [
@@ -85,11 +85,19 @@ pub(crate) enum Mismatch<'a> {
     Requirement(&'a Requirement),
     /// Its nodes have as much of this as they may.
     Limit(&'a str),
+    /// With this reason.
+    NotReady(&'a str),
+    /// Anti-affinity or spread rules out each value of this label that its nodes can have.
+    NoDomain(&'a str),
 }
 
 /// All that keeps a NodePool from adding a node for a pod, as far as that can be told without
 /// knowing its provider's instance types.
-pub(crate) fn mismatches<'a>(pool: &'a NodePool, pod: &'a PodInfo) -> Vec<Mismatch<'a>> {
+pub(crate) fn mismatches<'a>(
+    pool: &'a NodePool,
+    pod: &'a PodInfo,
+    snapshot: &'a Snapshot,
+) -> Vec<Mismatch<'a>> {
     let conflicts = |wanted: &&Requirement| {
         let key = wanted.key.as_str();
         if pool.defines(key) {
@@ -107,14 +115,17 @@ pub(crate) fn mismatches<'a>(pool: &'a NodePool, pod: &'a PodInfo) -> Vec<Mismat
             || key.starts_with("topology.");
         !is_known && !wanted.predicate.passes(None)
     };
-    let rule = &pod.spec.nodes;
-    let terms =
-        rule.terms.iter().flatten().map(|term| term.iter().filter(conflicts).collect::<Vec<_>>());
-    let unmet = rule
-        .labels
-        .iter()
-        .filter(conflicts)
-        .chain(terms.min_by_key(Vec::len).into_iter().flatten());
+    let unmet_of = |rule: &'a NodeRule| {
+        let terms = rule
+            .terms
+            .iter()
+            .flatten()
+            .map(|term| term.iter().filter(conflicts).collect::<Vec<_>>());
+        rule.labels.iter().filter(conflicts).chain(terms.min_by_key(Vec::len).into_iter().flatten())
+    };
+    let volumes = snapshot.storage.claims_of(pod).filter_map(|it| snapshot.storage.volume_of(it));
+    let unmet =
+        std::iter::once(&pod.spec.nodes).chain(volumes.map(|it| &it.nodes)).flat_map(unmet_of);
     let taints = pool.taints.iter().filter(|it| !it.is_tolerated_by(pod.tolerations()));
     let limits = Resources::of(Some(&pool.limits));
     let reached = pool.limits.keys().filter(|name| {
@@ -127,5 +138,6 @@ pub(crate) fn mismatches<'a>(pool: &'a NodePool, pod: &'a PodInfo) -> Vec<Mismat
         .map(Mismatch::Requirement)
         .chain(taints.map(Mismatch::Taint))
         .chain(reached.map(|it| Mismatch::Limit(it)))
+        .chain(pool.not_ready.as_deref().map(Mismatch::NotReady))
         .collect()
 }

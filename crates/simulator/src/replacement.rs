@@ -4,9 +4,14 @@ use berth_core::admission::difference::{self, Field};
 
 use crate::{
     apiserver::{ApiServer, Refused, as_daemon},
-    filters::{ClusterState, NodeInfo, PreFilterState, describe, taint_and_affinity_reasons},
+    filters::{
+        ClusterState, NodeInfo, PreFilterState, Reason, describe, taint_and_affinity_reasons,
+    },
     snapshot::PodInfo,
 };
+
+/// How many nodes are compared for the one that comes next to a cordoned one.
+const SAMPLE: usize = 20;
 
 /// What becomes of a new pod.
 #[derive(Clone, Debug)]
@@ -57,8 +62,26 @@ pub(crate) fn schedule(pod: PodInfo, state: &ClusterState) -> Replacement {
     let filters = PreFilterState::new(&pod, state);
     let chosen = filters.choose().map(|node| node.index).map_err(|nearest| match nearest {
         Some(node) => {
-            let why = describe(&filters.reasons(node));
-            format!("on the closest node, {}, {why}", node.node.name())
+            let reasons = filters.reasons(node);
+            let closest =
+                format!("on the closest node, {}, {}", node.node.name(), describe(&reasons));
+            // That a node which is being drained is cordoned tells nobody what to do.
+            let is_open = |it: &&NodeInfo| !it.node.object.is_cordoned() && !it.node.is_gone;
+            let others = state
+                .nodes()
+                .iter()
+                .filter(is_open)
+                .take(SAMPLE)
+                .map(|it| (it, filters.reasons(it)));
+            let distance = |reasons: &[Reason]| reasons.iter().map(Reason::distance).sum::<u32>();
+            let next =
+                node.node.object.is_cordoned().then(|| others.min_by_key(|it| distance(&it.1)));
+            match next.flatten() {
+                Some((next, reasons)) => {
+                    format!("{closest}; on {}, {}", next.node.name(), describe(&reasons))
+                }
+                None => closest,
+            }
         }
         None => "there are no nodes".to_owned(),
     });

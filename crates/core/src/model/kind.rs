@@ -146,6 +146,8 @@ impl Kind {
 
     /// The kind of an object, whatever its version, if Berth reads it.
     pub fn of(api_version: &str, name: &str) -> Option<Self> {
+        // Two groups serve the same events.
+        let api_version = if group(api_version) == "events.k8s.io" { "v1" } else { api_version };
         let is_it = |it: &Self| it.name() == name && group(it.api_version()) == group(api_version);
         Self::ALL.iter().copied().find(is_it)
     }

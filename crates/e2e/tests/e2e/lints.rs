@@ -9,7 +9,7 @@ use xtask::{build, command::Run};
 
 use crate::{
     examples,
-    world::{World, assert_contains, items},
+    world::{World, assert_contains, items, profile},
 };
 
 #[test]
@@ -28,6 +28,8 @@ fn the_reader_agrees_with_kubectl() {
 #[test]
 fn the_api_server_refuses_an_example_exactly_when_its_rule_says_so() {
     let world = World::shared("lint-examples");
+    // One of the examples names it.
+    world.put_profile(&profile("lint-examples", "gpu", "podSelector: null"));
     for rule in RULES.iter().filter(|it| it.id != "scheduler-config") {
         let is_accepted = |example| {
             world

@@ -216,10 +216,10 @@ fn missing_permissions_give_a_partial_answer_that_says_what_is_missing() {
         );
         serde_json::from_str::<Value>(&printed.stdout).unwrap()
     };
-    assert_eq!(
-        incomplete("explain pod/stuck", "nodes")["results"][0]["summary"],
-        "stuck is Pending. Berth cannot tell where it fits: you may not list nodes."
-    );
+    world.until("pod -n limited stuck", crate::scheduling::is_unschedulable);
+    let summary = incomplete("explain pod/stuck", "nodes")["results"][0]["summary"].to_string();
+    assert_contains(&summary, "stuck is Pending. The scheduler says: ");
+    assert_contains(&summary, "Berth cannot tell where it fits: you may not list nodes.");
     incomplete("audit", "nodes");
     let refused = world.berth(&as_developer("explain deploy/web"));
     assert_eq!(

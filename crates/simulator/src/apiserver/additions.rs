@@ -5,17 +5,19 @@
 
 use berth_core::model::{
     node_terms::{self, Term},
-    pod::{Affinity, PodAffinity, PodSpec},
+    pod::{Affinity, PodAffinity, PodSpec, Resources},
     selector::Labels,
 };
 use k8s_openapi::api::core::v1::{PodAffinityTerm, Toleration, TopologySpreadConstraint};
 
-use crate::snapshot::{PodInfo, WrittenSpec};
+use crate::snapshot::{self, PodInfo, WrittenSpec};
 
 #[derive(Default)]
 pub(super) struct Additions {
     /// Only its containers are set.
     containers: WrittenSpec,
+    /// By container, what its template has and what it was given, where that asks for more.
+    resources: Vec<(Option<String>, Option<Resources>, Resources)>,
     tolerations: Vec<Toleration>,
     node_selector: Labels,
     node_terms: Vec<Term>,
@@ -54,6 +56,27 @@ fn required(
     part(spec.affinity.as_ref()?).as_ref()?.required.as_ref()
 }
 
+/// As a VerticalPodAutoscaler does. Lower requests are left out, as they may be from a resize by
+/// hand, and expecting them again would give a false all-clear.
+fn raised(
+    template: &PodInfo,
+    predicted: &PodInfo,
+    stored: &PodInfo,
+) -> Vec<(Option<String>, Option<Resources>, Resources)> {
+    let requests =
+        |it: Option<&Resources>| snapshot::Resources::of(it.and_then(|it| it.requests.as_ref()));
+    let of = |pod: &PodInfo, name| {
+        Some(pod.spec.written.container_resources().find(|it| it.0 == name)?.1.cloned())
+    };
+    let raised = stored.spec.written.container_resources().filter_map(|(name, given)| {
+        let expected = requests(of(predicted, name)?.as_ref());
+        let is_more =
+            requests(given).iter().any(|(resource, units)| *units > expected.get(resource));
+        is_more.then_some((name.map(str::to_owned), of(template, name)?, given?.clone()))
+    });
+    raised.collect()
+}
+
 impl Additions {
     /// What can be told from a pod whose template or profiles have changed since: the containers
     /// that it gained, and the tolerations that ExtendedResourceToleration gives.
@@ -88,8 +111,8 @@ impl Additions {
         Self { containers, tolerations, ..Self::default() }
     }
 
-    /// All that a stored pod has beyond the `predicted` one.
-    pub(super) fn between(predicted: &PodInfo, stored: &PodInfo) -> Self {
+    /// All that a stored pod has beyond the one that is `predicted` from its template.
+    pub(super) fn between(template: &PodInfo, predicted: &PodInfo, stored: &PodInfo) -> Self {
         let (own, all) = (predicted.placement(), stored.placement());
         // A cluster's flags set the seconds of the default tolerations.
         let is_same = |a: &Toleration, b: &Toleration| {
@@ -108,6 +131,7 @@ impl Additions {
             terms.map(|it| it.beyond(own.required_terms().unwrap_or_default())).collect();
         let pod_terms = |part| beyond(required(own, part), required(all, part));
         Self {
+            resources: raised(template, predicted, stored),
             tolerations: tolerations.cloned().collect(),
             node_selector: labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
             node_terms: terms.unwrap_or_default(),
@@ -123,6 +147,13 @@ impl Additions {
 
     /// Adds them to a spec. Doing so again changes nothing.
     pub(super) fn apply(&self, draft: &mut WrittenSpec) {
+        for (name, own) in draft.all_resources_mut().skip(1) {
+            if let Some((.., given)) =
+                self.resources.iter().find(|it| it.0 == *name && it.1 == *own)
+            {
+                *own = Some(given.clone());
+            }
+        }
         let (spec, rest, added) = (&mut draft.placement, &mut draft.rest, &self.containers);
         let apps =
             missing(spec.containers.as_ref(), added.placement.containers.as_ref(), |it| &it.name);

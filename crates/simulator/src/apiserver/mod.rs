@@ -234,7 +234,7 @@ impl<'s> ApiServer<'s> {
                 if !source.may_have_older_pods
                     && predicted.applied_profiles().eq(stored.applied_profiles()) =>
             {
-                Additions::between(&predicted, stored)
+                Additions::between(template, &predicted, stored)
             }
             _ => Additions::of_older(template, stored),
         })

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     autoscaler::{self, Mismatch},
-    filters::ClusterState,
+    filters::{ClusterState, PreFilterState, Reason},
     shell::word,
     snapshot::{Event, NodePool, NotChecked, PodInfo, Resource, Snapshot},
 };
@@ -34,6 +34,25 @@ pub(super) struct Outlook<'a> {
 
 fn is_requirement(mismatch: &Mismatch) -> bool {
     matches!(mismatch, Mismatch::Requirement(_))
+}
+
+/// A label of which a pool's nodes can have only values that other pods rule out.
+fn full_domain<'a>(pool: &'a NodePool, pod: &PodInfo, state: &ClusterState) -> Option<&'a str> {
+    let filters = PreFilterState::new(pod, state);
+    let is_ruled_out = |key: &str, value: &String| {
+        let node = state.nodes().iter().find(|it| it.node.label(key) == Some(value));
+        node.into_iter().flat_map(|it| filters.reasons(it)).any(|reason| match reason {
+            Reason::AntiAffinity { term, .. } | Reason::ExistingAntiAffinity { term, .. } => {
+                term.topology_key == key
+            }
+            Reason::Skew(skew) => skew.key == key,
+            _ => false,
+        })
+    };
+    let full = pool.labels.requirements().find(|it| {
+        matches!(&it.predicate, Predicate::In(values) if values.iter().all(|value| is_ruled_out(&it.key, value)))
+    });
+    full.map(|it| it.key.as_str())
 }
 
 impl<'a> Outlook<'a> {
@@ -59,14 +78,17 @@ impl<'a> Outlook<'a> {
                 _ => false,
             }
         };
-        let pools = snapshot
-            .node_pools
-            .values()
-            .filter(|_| could_help)
-            .map(|it| (it, autoscaler::mismatches(it, pod)));
-        let pool = pools
-            .filter(is_near)
-            .min_by_key(|(_, all)| (all.iter().any(is_requirement), all.len()));
+        let pools = snapshot.node_pools.values().filter(|_| could_help).map(|pool| {
+            let mut all = autoscaler::mismatches(pool, pod, snapshot);
+            all.extend(full_domain(pool, pod, state).map(Mismatch::NoDomain));
+            (pool, all)
+        });
+        // A taint says that a pool is for other pods, and a limit only that it is full.
+        let pool = pools.filter(is_near).min_by_key(|(pool, all)| {
+            let taints = all.iter().filter(|it| matches!(it, Mismatch::Taint(_))).count();
+            let may_lack = pod.extended_resources().any(|(resource, _)| !pool.offers(resource));
+            (all.iter().any(is_requirement), may_lack, all.len(), taints)
+        });
         let event = reported::events_of(pod, snapshot)
             .into_iter()
             .find(|it| it.is_from_autoscaler() && !pod.is_planned());
@@ -151,6 +173,12 @@ impl<'a> Outlook<'a> {
         };
         notes.insert("Karpenter: whether an instance type is large enough, and available");
         if mismatches.is_empty() {
+            if let Some(event) = self.event.filter(|it| it.source.contains("karpenter")) {
+                return format!(
+                    "{cause}, and no node is on its way. {}",
+                    reported::describe(event, "").trim_end_matches(".\"").to_owned() + "\""
+                );
+            }
             explanation.note(Topic::Advice, format!("If no node comes, kubectl describe nodepool {} and Karpenter's events say why.", word(&pool.name)));
             return format!("{cause}. NodePool {} could add a node for it", pool.name);
         }
@@ -162,6 +190,10 @@ impl<'a> Outlook<'a> {
                 format!("the pod needs {wanted} where the pool has {}", list(own, 2))
             }
             Mismatch::Limit(resource) => format!("it has reached its limit on {resource}"),
+            Mismatch::NotReady(reason) => format!("it is not Ready ({reason})"),
+            Mismatch::NoDomain(key) => {
+                format!("anti-affinity or spread rules out each {key} that it allows")
+            }
         });
         format!(
             "{cause}. NodePool {} would add a node for it, but {}",
@@ -184,6 +216,7 @@ impl<'a> Outlook<'a> {
                         .get_or_insert_default()
                         .push(fix::toleration(taint));
                     says.push(format!("tolerate {taint}"));
+                    side_effects.push("The pod then uses nodes that are kept for other work, which may cost more.".to_owned());
                 }
                 Mismatch::Requirement(Requirement { key, predicate: Predicate::In(values) }) => {
                     let value = values.first()?;
@@ -202,7 +235,9 @@ impl<'a> Outlook<'a> {
                         "Karpenter may then give any pod of the pool a node with {key}={value}."
                     ));
                 }
-                Mismatch::Requirement(_) => return None,
+                Mismatch::Requirement(_) | Mismatch::NotReady(_) | Mismatch::NoDomain(_) => {
+                    return None;
+                }
                 Mismatch::Limit(name) => {
                     let resource = Resource::named(name);
                     // A node is larger than its pod, by an amount that only its provider knows.

@@ -15,29 +15,29 @@ use crate::{
     longhorn,
     replacement::daemon_template,
     shell::word,
-    snapshot::{PodInfo, Snapshot, Workload},
+    snapshot::{PodInfo, Resource, Snapshot, Workload},
 };
 
-/// The words of a driver's name that do not tell one from another.
-const COMMON_WORDS: [&str; 10] =
-    ["com", "io", "org", "csi", "dra", "driver", "k8s", "storage", "example", "dev"];
+/// The words of a driver's name that do not tell it from another, even of the same maker.
+const COMMON_WORDS: &str = "com io org dev k8s csi dra driver storage example aws amazon azure gke google rook ceph openshift";
 
-/// The DaemonSet that most likely runs a driver on nodes. Nothing in Kubernetes links the two, so
-/// this goes by their names.
+/// The DaemonSet that most likely runs a driver or a device plugin on nodes. Nothing in Kubernetes
+/// links the two, so this goes by their names.
 fn daemon_set_of<'s>(driver: &str, snapshot: &'s Snapshot) -> Option<&'s Workload> {
-    let words: Vec<_> = driver.split(['.', '-']).filter(|it| !COMMON_WORDS.contains(it)).collect();
+    let words =
+        driver.split(['.', '-', '/']).filter(|word| !COMMON_WORDS.split(' ').any(|it| it == *word));
+    let words: Vec<_> = words.collect();
+    // An extended resource has a device plugin, and is named after its maker.
+    let roles: &[_] =
+        if driver.contains('/') { &["device-plugin"] } else { &["csi", "dra", "plugin", "-node"] };
     let likeness = |workload: &'s Workload| {
-        let own: Vec<_> = workload.id.name.split(['.', '-']).collect();
-        let is_a_driver =
-            own.iter().any(|it| ["csi", "dra"].contains(it) || it.ends_with("plugin"));
-        let shared = words
-            .iter()
-            .filter(|it| {
-                own.contains(it) || workload.id.namespace.split('-').any(|own| own == **it)
-            })
-            .count();
-        (is_a_driver && shared > 0)
-            .then_some(((shared, !own.contains(&"windows") && !own.contains(&"win")), workload))
+        let name = &workload.id.name;
+        let is_it = name.contains(words.first()?) && roles.iter().any(|it| name.contains(it));
+        let shared = words.iter().filter(|it| name.contains(**it)).count();
+        is_it.then_some((
+            (shared, !name.contains("-win"), !name.contains("device-plugin")),
+            workload,
+        ))
     };
     let all = snapshot.workloads.values().filter(|it| it.id.kind == Kind::DaemonSet);
     Some(all.filter_map(likeness).max_by_key(|it| it.0)?.1)
@@ -126,6 +126,12 @@ impl Explainer<'_> {
         for reason in PreFilterState::new(pod, &self.state).reasons(node) {
             let driver = match reason {
                 Reason::DriverMissing(driver) => driver,
+                Reason::Insufficient { resource, allocatable: 0, .. }
+                    if resource.name().contains('/') =>
+                {
+                    self.advise_on_device_plugin(explanation, resource.name(), node);
+                    continue;
+                }
                 // A driver's class usually has the driver's name.
                 Reason::Device { problem: DeviceProblem::NoSlice { class }, .. } => {
                     drivers_of_class(class, &self.state).next().unwrap_or(class)
@@ -138,6 +144,35 @@ impl Explainer<'_> {
                     format!("The driver {driver} is missing on {}, as {why}.", node.node.name()),
                 );
             }
+        }
+    }
+
+    /// For a node that offers none of an extended resource, though it may have the hardware.
+    fn advise_on_device_plugin(
+        &self,
+        explanation: &mut Explanation,
+        resource: &str,
+        node: &NodeInfo,
+    ) {
+        let (name, wanted) = (node.node.name(), Resource::named(resource));
+        let (maker, device) = resource.split_once('/').unwrap_or_default();
+        let hints_at_it =
+            |text: &String| [device, maker, "accelerator"].iter().any(|it| text.contains(it));
+        let labels = node.node.object.labels().iter().flat_map(|(key, value)| [key, value]);
+        let taints = node.node.blocking_taints.iter().flat_map(|it| [&it.key, &it.value]);
+        if labels.chain(taints).any(hints_at_it) {
+            let why =
+                self.advise_on_driver(explanation, resource, node).map(|it| format!(", as {it}"));
+            let message = format!(
+                "{name} seems meant to have {resource}, but no device plugin offers it there{}.",
+                why.unwrap_or_default()
+            );
+            explanation.note(Topic::Remark, message);
+        } else if self.state.nodes().iter().all(|it| it.node.allocatable.get(&wanted) == 0) {
+            let advice = format!(
+                "No node offers {resource}. Run its device plugin on a node that has the hardware, or add such a node."
+            );
+            explanation.note(Topic::Advice, advice);
         }
     }
 }

@@ -10,6 +10,7 @@ mod find;
 mod fix;
 mod headroom;
 mod manifests;
+mod missing_pods;
 mod near_miss;
 mod new_node;
 mod node_removal;
@@ -24,6 +25,7 @@ mod verdict;
 mod workload;
 
 use std::{
+    cell::OnceCell,
     collections::{HashMap, HashSet},
     sync::Arc,
 };
@@ -52,6 +54,9 @@ pub struct Explainer<'s> {
     most_headroom: usize,
     /// The time, by which an annotation that protects a pod for a while may have run out.
     pub now: Timestamp,
+    /// Whether the snapshot is of that time.
+    pub is_live: bool,
+    newest_start: OnceCell<i64>,
     /// What the answers so far could not take into account.
     pub not_checked: NotChecked,
 }
@@ -67,11 +72,13 @@ impl<'s> Explainer<'s> {
             api_server: ApiServer::current(snapshot),
             most_headroom: 0,
             now: Timestamp::MIN,
+            is_live: false,
+            newest_start: OnceCell::new(),
             not_checked,
         }
     }
 
-    /// The pods that have a node and cannot start, and the workloads whose pods are refused.
+    /// The pods that have a node and have not started, and the workloads that cannot get their pods.
     pub fn stuck(&mut self, namespace: Option<&str>) -> Vec<ObjectId> {
         let snapshot = self.snapshot;
         let pods = namespace.map_or(&snapshot.pods[..], |it| snapshot.pods_in(it));
@@ -84,7 +91,7 @@ impl<'s> Explainer<'s> {
             namespace.is_none_or(|name| name == it.id.namespace)
                 && it.id.kind != Kind::Custom
                 && it.owner.as_ref().is_none_or(|owner| owner.workload_kind().is_none())
-                && reported::refusal(it, snapshot).is_some()
+                && self.lacks_pods_for_a_reason(it)
         });
         pods.map(|it| it.id()).chain(workloads.map(|it| it.id.clone())).collect()
     }
@@ -200,7 +207,8 @@ fn group_alike<'a>(ids: &'a [ObjectId], snapshot: &Snapshot) -> Vec<(&'a ObjectI
             .pod(&id.namespace, &id.name)
             .filter(|_| id.kind == Kind::Pod && !snapshot.workloads.contains_key(id))?;
         let report = pod.report.as_deref().cloned().unwrap_or_default();
-        let failure = report.waiting.map(|it| (it.container, it.reason));
+        let failure =
+            report.waiting.filter(|it| !it.is_routine()).map(|it| (it.container, it.reason));
         // An ephemeral volume or a claim from a template is one pod's alone.
         let claims: Vec<_> = pod.volumes.iter().map(Volume::claim_name).collect::<Option<_>>()?;
         let is_comparable = if pod.is_waiting() {

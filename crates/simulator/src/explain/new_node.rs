@@ -43,7 +43,9 @@ fn difference(reason: &Reason, state: &ClusterState) -> Difference {
             Difference::Other
         }
         Reason::Skew(skew) if skew.key != HOSTNAME_LABEL => Difference::Other,
-        Reason::Taint(taint) if taint.is_cordon() => Difference::Empty,
+        Reason::Taint(taint) if taint.is_cordon() || taints::node_remover(taint).is_some() => {
+            Difference::Empty
+        }
         Reason::Taint(taint) if taints::remover(taint, state.snapshot).is_some() => {
             Difference::Impossible
         }
@@ -63,6 +65,9 @@ fn difference(reason: &Reason, state: &ClusterState) -> Difference {
             Difference::Empty
         }
         _ if reason.is_due_to_pods() => Difference::Empty,
+        Reason::Insufficient { resource, allocatable: 0, .. } if resource.name().contains('/') => {
+            Difference::Other
+        }
         Reason::Insufficient { .. } => Difference::Larger,
         _ => Difference::Other,
     }

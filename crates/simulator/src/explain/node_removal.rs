@@ -78,13 +78,6 @@ impl Explainer<'_> {
         self.not_checked.insert(format!("{name}: {unknown}"));
 
         let mut explanation = Explanation::new(id, String::new(), false, Verdict::default());
-        for event in snapshot
-            .events(Kind::Node, "", &id.name, "")
-            .into_iter()
-            .filter(|it| it.is_from_autoscaler())
-        {
-            explanation.note(Topic::Reported, reported::describe(event, ""));
-        }
         let moves = |it: &&Arc<PodInfo>| {
             it.is_active()
                 && !it.is_daemon()
@@ -111,11 +104,7 @@ impl Explainer<'_> {
             }
         }
         blockers.extend(self.budgets(&pods, autoscaler));
-        if autoscaler == Autoscaler::Cluster
-            && let Some(message) = utilization(node)
-        {
-            explanation.note(Topic::Warning, message);
-        }
+        let too_full = utilization(node).filter(|_| autoscaler == Autoscaler::Cluster);
         blockers.extend(self.without_room(index, pods.clone()));
 
         let mut keepers: Vec<_> = blockers.iter().map(|it| it.who.clone()).collect();
@@ -137,6 +126,7 @@ impl Explainer<'_> {
                 list(keepers, 3)
             ),
         };
+        self.add_autoscalers_view(&mut explanation, too_full);
         for Blocker { who, why, fix } in blockers {
             let mut sentence = format!("{who} {why}.");
             if let Some(first) = sentence.get_mut(..1) {
@@ -146,6 +136,35 @@ impl Explainer<'_> {
             explanation.fixes.push(fix);
         }
         explanation
+    }
+
+    /// Adds what its events say, and that the node is too full for it. These lead if no pod keeps the node.
+    fn add_autoscalers_view(&self, explanation: &mut Explanation, too_full: Option<String>) {
+        const REFUSALS: [&str; 3] = ["DisruptionBlocked", "Unconsolidatable", "ScaleDownFailed"];
+        let id = explanation.id.clone();
+        let mut events = self.snapshot.events(Kind::Node, "", &id.name, "");
+        events.retain(|it| it.is_from_autoscaler());
+        let refusal = events.iter().find(|it| REFUSALS.contains(&&*it.reason));
+        match (explanation.has_problem, refusal, too_full) {
+            (false, Some(event), _) => {
+                explanation.summary = format!(
+                    "{} is not being removed. {} No pod keeps it, as far as Berth can see.",
+                    id.name,
+                    reported::describe(event, "")
+                );
+                explanation.has_problem = true;
+            }
+            (false, _, Some(message)) => {
+                explanation.summary = format!("{} But {message}", explanation.summary);
+            }
+            (true, _, Some(message)) => explanation.note(Topic::Warning, message),
+            (.., None) => {}
+        }
+        for line in events.iter().map(|it| reported::describe(it, "")) {
+            if !explanation.summary.contains(&line) {
+                explanation.note(Topic::Reported, line);
+            }
+        }
     }
 
     /// Karpenter's annotation, which counts on a DaemonSet's pod too.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_core::model::{
     kind::{Kind, ObjectId},
-    text::count,
+    text::{count, list},
 };
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     fix::{self, FixTarget},
     new_node, reported, taints,
 };
-use crate::{filters::note_unmodelled, snapshot::PodInfo};
+use crate::{filters::note_unmodelled, shell::word, snapshot::PodInfo};
 
 impl<'s> Explainer<'s> {
     /// Explains a pod that exists and has no node. `lead` says so.
@@ -123,6 +123,8 @@ impl<'s> Explainer<'s> {
         cause.push_str(&self.preemption(explanation, target, pod).unwrap_or_default());
         cause.push_str(&taints::advise(explanation, pod, &self.state).unwrap_or_default());
         claims::advise(explanation, pod, &self.state);
+        advise_on_gates(explanation, pod);
+        note_admission(explanation, &target.template, pod);
         self.advise_on_device_driver(explanation, pod);
 
         if !outlook.has_pool() && explanation.preemption.is_none() {
@@ -133,5 +135,39 @@ impl<'s> Explainer<'s> {
                 .note(Topic::Remark, "No small change to the pod or to a node makes it fit.");
         }
         cause
+    }
+}
+
+fn advise_on_gates(explanation: &mut Explanation, pod: &PodInfo) {
+    let mut gates = pod.spec.written.rest.scheduling_gates.iter().flatten();
+    if gates.any(|it| it.name.starts_with("kueue.x-k8s.io/")) {
+        let advice = format!(
+            "Kueue removes its gate once the queue admits the pod. To see why it has not, run kubectl describe workloads -n {}",
+            word(&pod.namespace)
+        );
+        explanation.note(Topic::Advice, advice);
+    }
+}
+
+/// Says what a pod asks for that cannot be found, or changed, in its template.
+fn note_admission(explanation: &mut Explanation, template: &PodInfo, pod: &PodInfo) {
+    if pod.applied_profiles().next().is_some() || pod.is_daemon() {
+        return;
+    }
+    let selectors =
+        pod.spec.nodes.labels.iter().filter(|it| !template.spec.nodes.labels.contains(it));
+    let requests =
+        pod.spec.requests.iter().filter(|(resource, units)| {
+            (1..*units).contains(&template.spec.requests.get(resource))
+        });
+    let requests =
+        requests.map(|(resource, units)| format!("{} {resource}", resource.quantity(*units)));
+    let added: Vec<_> = selectors.map(ToString::to_string).chain(requests).collect();
+    if !added.is_empty() {
+        let message = format!(
+            "The pod asks for {}, and its template does not. Either the template has changed since, or admission sets that: a RuntimeClass, a webhook, a policy or a VerticalPodAutoscaler.",
+            list(added, 3)
+        );
+        explanation.note(Topic::Remark, message);
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn describe(event: &Event, about: &str) -> String {
 /// Adds what `kubectl describe` shows of a pod and of its unbound claims, unless the summary has it.
 pub(super) fn add_to(explanation: &mut Explanation, pod: &PodInfo, snapshot: &Snapshot) {
     let mut say = |message: &str, line: String| {
-        if !explanation.summary.contains(&quote(message)) {
+        if !explanation.summary.contains(quote(message).trim_end_matches(".\"")) {
             explanation.note(Topic::Reported, line);
         }
     };

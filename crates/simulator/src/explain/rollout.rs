@@ -44,7 +44,7 @@ pub(super) fn advise(
     snapshot: &Snapshot,
 ) -> bool {
     if let Some(owner) = snapshot.custom_owner(pod) {
-        explanation.note(Topic::Advice, format!("Change the strategy of {owner} so that it may stop an old pod first, as with maxUnavailable: 1."));
+        explanation.note(Topic::Advice, format!("Make room for both revisions, or let {owner} stop an old pod first, as a rolling or canary strategy with maxUnavailable: 1 does."));
         return true;
     }
     let Some(workload) = snapshot.top_workload(pod) else { return false };

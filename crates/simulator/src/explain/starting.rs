@@ -25,14 +25,35 @@ use crate::{
 };
 
 pub(super) enum Obstacle<'s> {
-    DriverMissing { claim: &'s Claim, driver: &'s str },
-    AttachedElsewhere { claim: &'s Claim, node: &'s str },
+    DriverMissing {
+        claim: &'s Claim,
+        driver: &'s str,
+    },
+    AttachedElsewhere {
+        claim: &'s Claim,
+        node: &'s str,
+    },
     Container(&'s ContainerWait),
     Event(&'s Event),
     NodeDown,
+    /// Nothing has failed so far.
+    Starting(&'s ContainerWait),
 }
 
-fn is_down(node: &SnapshotNode) -> bool {
+/// A pod that has been starting for this long counts as stuck.
+const LONGEST_START_SECONDS: i64 = 600;
+
+/// What a kubelet reports until a pod has its sandbox.
+const BEFORE_SANDBOX: [&str; 6] = [
+    "FailedAttachVolume",
+    "FailedMount",
+    "FailedMapVolume",
+    "FailedPrepareDynamicResources",
+    "FailedCreatePodSandBox",
+    "NetworkNotReady",
+];
+
+pub(super) fn is_down(node: &SnapshotNode) -> bool {
     node.blocking_taints.iter().any(|it| {
         ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"].contains(&&*it.key)
     })
@@ -42,28 +63,27 @@ impl<'s> Obstacle<'s> {
     pub(super) fn of(pod: &'s PodInfo, snapshot: &'s Snapshot) -> Option<Self> {
         let node =
             pod.node.as_deref().filter(|_| matches!(pod.phase, Phase::Pending | Phase::Running))?;
-        if let Some(wait) = pod.report.as_ref().and_then(|it| it.waiting.as_ref()) {
+        let wait = pod.report.as_ref().and_then(|it| it.waiting.as_ref());
+        if let Some(wait) = wait.filter(|it| !it.is_routine()) {
             return Some(Self::Container(wait));
         }
-        // With a sandbox, its volumes are mounted and what its events said of them is over.
-        if pod.phase == Phase::Running || pod.report.as_ref().is_some_and(|it| it.has_sandbox) {
+        if pod.phase == Phase::Running {
             return None;
         }
-        let from_volume = snapshot
-            .storage
-            .claims_of(pod)
-            .find_map(|claim| Self::of_volume(claim, node, snapshot));
-        let is_about_starting = |it: &&Event| {
-            !reported::is_schedulers(it) && !it.is_from_autoscaler() && it.reason != "FailedBinding"
+        let has_sandbox = pod.report.as_ref().is_some_and(|it| it.has_sandbox);
+        let mut claims = snapshot.storage.claims_of(pod).filter(|_| !has_sandbox);
+        let is_current = |it: &&Event| {
+            let is_over = it.reason == "FailedBinding"
+                || has_sandbox && BEFORE_SANDBOX.contains(&&*it.reason);
+            !reported::is_schedulers(it) && !it.is_from_autoscaler() && !is_over
         };
-        from_volume
+        claims
+            .find_map(|claim| Self::of_volume(claim, node, snapshot))
             .or_else(|| {
-                reported::events_of(pod, snapshot)
-                    .into_iter()
-                    .find(is_about_starting)
-                    .map(Self::Event)
+                reported::events_of(pod, snapshot).into_iter().find(is_current).map(Self::Event)
             })
             .or_else(|| snapshot.nodes.get(node).filter(|it| is_down(it)).map(|_| Self::NodeDown))
+            .or(wait.map(Self::Starting))
     }
 
     fn of_volume(claim: &'s Claim, node: &str, snapshot: &'s Snapshot) -> Option<Self> {
@@ -83,6 +103,16 @@ impl<'s> Obstacle<'s> {
         let node = storage.attachments.keys().find(|it| is_attached(it))?;
         Some(Self::AttachedElsewhere { claim, node })
     }
+}
+
+/// The way to free what a node that is down still holds.
+pub(super) fn out_of_service(node: &str) -> Fix {
+    let command = format!(
+        "kubectl taint node {} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute",
+        word(node)
+    );
+    Fix::new(&format!("declare {node} out of service, once you know that it is powered off"), vec![command], 0)
+        .with_side_effect("All its pods are deleted and its volumes detached by force, which corrupts data if the node still runs. Remove the taint when the node is back.")
 }
 
 /// Notes what was not read, of all that could show why a pod with a node is still Pending.
@@ -137,6 +167,17 @@ impl<'s> Explainer<'s> {
                 format!("{lead}: container {container} is in {reason}.{words}")
             }
             Obstacle::Event(event) => format!("{lead}. {}", reported::describe(event, "")),
+            Obstacle::Starting(ContainerWait { container, reason, .. }) => {
+                let seconds = pod.started.map(|it| self.time_of_snapshot().saturating_sub(it));
+                let long = seconds.filter(|it| *it >= LONGEST_START_SECONDS);
+                explanation.has_problem = long.is_some();
+                explanation.note(Topic::Advice, "If that lasts, look for a slow image pull with kubectl describe, and read the logs of its init containers.");
+                let length =
+                    long.map(|it| format!(" after {} minutes", it / 60)).unwrap_or_default();
+                format!(
+                    "{subject} has not started on {node}{length}: container {container} is in {reason}, and the kubelet reports no failure."
+                )
+            }
             Obstacle::NodeDown => format!(
                 "{lead}: the node is not Ready. kubectl describe node {} says why.",
                 word(node)
@@ -144,6 +185,12 @@ impl<'s> Explainer<'s> {
         };
         reported::add_to(&mut explanation, pod, snapshot);
         Some(explanation)
+    }
+
+    /// In seconds since the epoch. A file is at least as new as its newest pod.
+    fn time_of_snapshot(&self) -> i64 {
+        let newest = || self.snapshot.pods().filter_map(|it| it.started).max().unwrap_or_default();
+        if self.is_live { self.now.as_second() } else { *self.newest_start.get_or_init(newest) }
     }
 
     /// Adds the fix for a volume that another node has, and gives the cause.
@@ -165,14 +212,9 @@ impl<'s> Explainer<'s> {
         };
         let holder = self.snapshot.pods_in(&pod.namespace).iter().find(uses_it);
         if self.snapshot.nodes.get(other).is_some_and(|it| is_down(it)) {
-            let command = format!(
-                "kubectl taint node {} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute",
-                word(other)
-            );
-            let fix = Fix::new(&format!("declare {other} out of service, once you know that it is powered off"), vec![command], 0)
-                .with_side_effect("All its pods are deleted and its volumes detached by force, which corrupts data if the node still runs. Remove the taint when the node is back.")
-                .with_outcome("The volume is then attached here.");
-            explanation.fixes.push(fix);
+            explanation
+                .fixes
+                .push(out_of_service(other).with_outcome("The volume is then attached here."));
             return format!("{cause}, though that is down");
         }
         let Some(holder) = holder.filter(|it| it.is_active()) else {

@@ -10,14 +10,26 @@ use crate::{
     snapshot::{PodInfo, Snapshot},
 };
 
+/// Who has put a taint on a node that is about to go.
+pub(super) fn node_remover(taint: &Taint) -> Option<&'static str> {
+    Some(match taint.key.as_str() {
+        "karpenter.sh/disrupted" | "karpenter.sh/disruption" => "Karpenter",
+        "ToBeDeletedByClusterAutoscaler" => "cluster-autoscaler",
+        "cloud.google.com/impending-node-termination" => "GKE",
+        key if key.starts_with("aws-node-termination-handler/") => {
+            "AWS, says its Node Termination Handler,"
+        }
+        _ => return None,
+    })
+}
+
 /// Who takes a taint off, and when, as a sentence without its full stop.
 pub(super) fn remover(taint: &Taint, snapshot: &Snapshot) -> Option<String> {
     let key = taint.key.as_str();
     let (who, when) = match key {
         _ if taint.is_cordon() => return None,
-        "karpenter.sh/disrupted" => return Some("Karpenter is removing that node".to_owned()),
-        "ToBeDeletedByClusterAutoscaler" => {
-            return Some("cluster-autoscaler is removing that node".to_owned());
+        _ if let Some(who) = node_remover(taint) => {
+            return Some(format!("{who} is removing that node"));
         }
         "karpenter.sh/unregistered" => ("Karpenter", "it has registered the node"),
         "node.cilium.io/agent-not-ready" => {
@@ -46,7 +58,10 @@ pub(super) fn remover(taint: &Taint, snapshot: &Snapshot) -> Option<String> {
         _ if let Some(agent) = key.strip_suffix("/agent-not-ready") => {
             return Some(format!("The node agent of {agent} removes that taint once it is ready"));
         }
-        _ if key.starts_with("startup-taint.cluster-autoscaler.kubernetes.io/") => {
+        _ if ["startup", "ignore", "status"].iter().any(|it| {
+            key.starts_with(&format!("{it}-taint.cluster-autoscaler.kubernetes.io/"))
+        }) =>
+        {
             ("An agent on the node", "it has set the node up")
         }
         _ => {

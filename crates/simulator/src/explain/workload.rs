@@ -7,7 +7,7 @@ use berth_core::model::{
     text::{self, count},
 };
 
-use super::{Explainer, Explanation, Topic, Verdict, fix::FixTarget, headroom, reported};
+use super::{Explainer, Explanation, Topic, Verdict, fix::FixTarget, headroom};
 use crate::{
     filters::{PreFilterState, describe, note_unmodelled},
     replacement::{Replacement, simulate_replacement},
@@ -58,9 +58,10 @@ impl<'s> Explainer<'s> {
         let fits = |pod: &&&Arc<PodInfo>| PreFilterState::new(pod, &self.state).choose().is_ok();
         let Some(pod) = waiting.iter().take(20).find(|it| !fits(it)).or(waiting.first()) else {
             let mut unready = pods.iter().filter(|it| it.phase != Phase::Ready);
-            return unready.find_map(|pod| {
+            let mut explain = |pod: &&'s Arc<PodInfo>| {
                 self.cannot_start(id, pod, &format!("Pod {} of {}", pod.name, id.name))
-            });
+            };
+            return unready.find_map(|pod| explain(pod).filter(|it| it.has_problem));
         };
         let all = count(pods.len(), "pod");
         let lead = format!("{} has {} of {all} Pending", id.name, waiting.len());
@@ -170,40 +171,5 @@ impl<'s> Explainer<'s> {
             format!("nodeName bypasses the scheduler, but the pod would fail on {name}: {why}.")
         };
         explanation.note(Topic::Warning, message);
-    }
-
-    /// Leads with the controller's own report, if pods are missing because they were refused.
-    pub(super) fn show_refusal(
-        &mut self,
-        explanation: &mut Explanation,
-        workload: &Workload,
-        pods: usize,
-    ) {
-        let snapshot = self.snapshot;
-        if workload.is_proposed {
-            return;
-        }
-        if let Some(message) = reported::refusal(workload, snapshot) {
-            let refused = Explanation::refused(&workload.id, message.trim_end_matches('.'));
-            if !explanation.has_advice()
-                && let Ok((pod, _)) =
-                    self.api_server.create(&snapshot.new_pod(workload, pods), None)
-            {
-                let ledger = QuotaLedger::new(snapshot, &workload.id.namespace);
-                self.advise_on_quota(
-                    explanation,
-                    workload,
-                    &pod,
-                    &ledger,
-                    workload.replicas.saturating_sub(pods),
-                );
-            }
-            (explanation.summary, explanation.has_problem) = (refused.summary, true);
-        } else if workload.replicas == 0 {
-            let message = "It wants no pods now: it is scaled to zero, suspended or finished.";
-            explanation.note(Topic::Remark, message);
-        } else if pods == 0 && workload.id.kind != Kind::CronJob {
-            snapshot.note_gaps("why pods were refused", &[Kind::Event], &mut self.not_checked);
-        }
     }
 }

@@ -4,7 +4,7 @@ use berth_core::{model::kind::Kind, policy::pool::PoolRules};
 
 use super::{AdmissionOutcome, Feasibility};
 use crate::{
-    autoscaler,
+    autoscaler::{self, Mismatch},
     snapshot::{Resource, SnapshotNode},
 };
 
@@ -52,7 +52,10 @@ impl Feasibility<'_> {
             || pod.is_daemon()
             || pod.is_pinned()
             || self.blocking_taints().is_some()
-            || snapshot.node_pools.values().any(|pool| autoscaler::mismatches(pool, pod).is_empty())
+            || snapshot.node_pools.values().any(|pool| {
+                let mismatches = autoscaler::mismatches(pool, pod, snapshot);
+                mismatches.iter().all(|it| matches!(it, Mismatch::NotReady(_)))
+            })
         {
             return None;
         }

@@ -168,8 +168,13 @@ impl<'a> Reason<'a> {
             | Self::DriverMissing(name)
             | Self::FeatureMissing(name) => name,
             Self::Device { claim, problem } => {
-                let is_taken = matches!(problem, DeviceProblem::Taken { .. });
-                return (self.plugin(), claim, if is_taken { "taken" } else { "" });
+                let problem = match problem {
+                    DeviceProblem::Taken { .. } => "taken",
+                    DeviceProblem::Tainted { .. } => "tainted",
+                    DeviceProblem::NoSlice { .. } => "no slice",
+                    _ => "",
+                };
+                return (self.plugin(), claim, problem);
             }
             _ => "",
         };

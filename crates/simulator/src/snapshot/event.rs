@@ -3,7 +3,12 @@
 use std::collections::HashMap;
 
 use berth_core::model::kind::Kind;
-use k8s_openapi::{api::core::v1 as core, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1 as core,
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta, Time},
+    jiff::Timestamp,
+};
+use serde::Deserialize;
 
 use super::Snapshot;
 
@@ -51,15 +56,37 @@ impl Event {
     }
 }
 
+/// An Event of the core group, or of `events.k8s.io`, whose names are the aliases.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct RawEvent {
+    metadata: ObjectMeta,
+    #[serde(rename = "type")]
+    severity: Option<String>,
+    reason: Option<String>,
+    #[serde(alias = "note")]
+    message: Option<String>,
+    #[serde(alias = "regarding")]
+    involved_object: core::ObjectReference,
+    #[serde(alias = "deprecatedSource")]
+    source: Option<core::EventSource>,
+    #[serde(alias = "reportingController")]
+    reporting_component: Option<String>,
+    #[serde(alias = "deprecatedLastTimestamp")]
+    last_timestamp: Option<Time>,
+    event_time: Option<MicroTime>,
+    series: Option<core::EventSeries>,
+}
+
 /// By the kind, namespace and name of their object.
 #[derive(Default)]
 pub(super) struct Events(HashMap<(Kind, String, String), Vec<Event>>);
 
 impl Events {
-    pub(super) fn add(&mut self, event: core::Event) {
+    pub(super) fn add(&mut self, event: RawEvent) {
         let (object, reason) = (event.involved_object, event.reason.unwrap_or_default());
         let is_telling =
-            event.type_.as_deref() == Some("Warning") || SHAREABLE_REASONS.contains(&&*reason);
+            event.severity.as_deref() == Some("Warning") || SHAREABLE_REASONS.contains(&&*reason);
         let kind = Kind::ALL.iter().find(|it| object.kind.as_deref() == Some(it.name()));
         let (Some(&kind), true) = (kind, is_telling) else { return };
         let namespace =

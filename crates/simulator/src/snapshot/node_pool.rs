@@ -14,7 +14,7 @@ use k8s_openapi::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Resources;
+use super::{Resource, Resources};
 
 #[derive(Clone, Debug)]
 pub(crate) struct NodePool {
@@ -30,6 +30,8 @@ pub(crate) struct NodePool {
     pub(crate) limits: BTreeMap<String, Quantity>,
     /// What they have now.
     pub(crate) resources: Resources,
+    /// The reason that its `Ready` condition is false, if it is.
+    pub(crate) not_ready: Option<String>,
 }
 
 impl NodePool {
@@ -58,7 +60,11 @@ impl NodePool {
         };
         let amounts =
             |list: &Value| BTreeMap::<String, Quantity>::deserialize(list).unwrap_or_default();
+        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+        let not_ready = conditions.find(|it| it["type"] == "Ready" && it["status"] == "False");
         Self {
+            not_ready: not_ready
+                .map(|it| it["reason"].as_str().unwrap_or("no reason given").to_owned()),
             labels: Selector::from_labels(&labels)
                 .and(&requirements.iter().flatten().cloned().collect()),
             taints: taints("taints"),
@@ -68,6 +74,13 @@ impl NodePool {
             requirements,
             name,
         }
+    }
+
+    /// Whether its nodes are known to have an extended resource, or are kept for pods that need it.
+    pub(crate) fn offers(&self, resource: &Resource) -> bool {
+        self.resources.get(resource) > 0
+            || self.limits.contains_key(resource.name())
+            || self.taints.iter().any(|it| it.key == resource.name())
     }
 
     pub(crate) fn defines(&self, key: &str) -> bool {

@@ -325,3 +325,9 @@ fn check_set(name: &str, quota: &Quota, pod: &PodInfo) -> Result<(), OverQuota> 
         Err(OverQuota::Unset { quota: name.to_owned(), missing })
     }
 }
+
+impl Snapshot {
+    pub(crate) fn has_quota(&self, namespace: &str) -> bool {
+        self.quotas.contains_key(namespace)
+    }
+}

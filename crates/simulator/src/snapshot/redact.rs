@@ -69,7 +69,7 @@ const TEMPLATE: &[Keep] = keep! { metadata { labels, annotations }, spec = POD_S
 
 /// A waiting container's message would name its image.
 const HELD: &[Keep] = keep! {
-    name, resources { requests }, allocatedResources, state { waiting { reason } },
+    name, resources { requests }, allocatedResources, state { waiting { reason }, terminated { reason } },
 };
 
 /// Without the drivers' opaque parameters.
@@ -111,6 +111,7 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
             status {
                 conditions { type, status, reason, message }, observedGeneration, replicas,
                 updatedReplicas, desiredNumberScheduled, currentNumberScheduled, updatedNumberScheduled,
+                succeeded, currentRevision, updateRevision,
             },
         },
         Kind::Namespace | Kind::Custom => &[],
@@ -165,7 +166,7 @@ fn kept_of(kind: Kind) -> &'static [Keep] {
         Kind::ResourceClaimTemplate => keep! { spec { spec = DEVICE_CLAIM } },
         Kind::NodePool => keep! {
             spec { limits, template { metadata { labels }, spec { requirements, taints, startupTaints } } },
-            status { resources },
+            status { resources, conditions { type, status, reason } },
         },
     }
 }

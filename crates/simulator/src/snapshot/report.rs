@@ -7,7 +7,7 @@ pub(crate) struct PodReport {
     /// Why the scheduler has tried it and failed: its message, or else its reason.
     pub(crate) unschedulable: Option<Arc<str>>,
     pub(crate) nominated_node: Option<Arc<str>>,
-    /// The first container that waits because something has failed.
+    /// The first container that waits because something has failed, or else that waits at all.
     pub(crate) waiting: Option<ContainerWait>,
     /// Whether its volumes are mounted and its sandbox runs, though it is Pending.
     pub(crate) has_sandbox: bool,
@@ -24,4 +24,11 @@ pub(crate) struct ContainerWait {
     pub(crate) reason: Arc<str>,
     /// It may be empty.
     pub(crate) message: Arc<str>,
+}
+
+impl ContainerWait {
+    /// Whether every container waits so as it starts.
+    pub(crate) fn is_routine(&self) -> bool {
+        ["ContainerCreating", "PodInitializing"].contains(&&*self.reason)
+    }
 }

@@ -251,13 +251,13 @@ impl Case<'_> {
         };
         // The pod's requests may be defaults that its template does not show.
         let mut real = self.pod.spec.written.clone();
-        let asked = |it: &mut Option<Resources>| {
+        let request = |it: &mut Option<Resources>| {
             let amount: Amount =
                 it.as_ref()?.requests.as_ref()?.get(resource.name())?.0.parse().ok()?;
             Some(resource.units(amount))
         };
         let all: Vec<_> =
-            real.all_resources_mut().map(|(name, it)| (name.clone(), asked(it))).collect();
+            real.all_resources_mut().map(|(name, it)| (name.clone(), request(it))).collect();
         let lowered = all.into_iter().filter_map(|(at, asked)| {
             let asked = asked?;
             let units = asked.saturating_sub(wanted.saturating_sub(free)) / unit * unit;
@@ -265,8 +265,12 @@ impl Case<'_> {
             if units <= 0 || units < asked / 4 {
                 return None;
             }
-            // A container that a webhook adds is not the user's to change.
-            set(&mut self.draft.clone(), &at, units)?;
+            // A container or a request that a webhook sets is not the user's to change.
+            let mut draft = self.draft.clone();
+            let (_, written) = draft.all_resources_mut().find(|(name, _)| **name == at)?;
+            if request(written).is_some_and(|it| it != asked) {
+                return None;
+            }
             let mut lowered_spec = real.clone();
             set(&mut lowered_spec, &at, units)?;
             Some((lowered_spec.requests().get(resource).max(free), Reverse(asked), at, units))

@@ -170,6 +170,7 @@ outlines! {
 
     struct ContainerState {
         waiting: Condition<'a>,
+        terminated: Condition<'a>,
     }
 }
 

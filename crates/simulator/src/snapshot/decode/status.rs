@@ -29,16 +29,20 @@ pub(super) fn report(status: &Status, phase: Phase) -> PodReport {
     let refused = status.condition("PodScheduled").filter(|it| {
         text(it.status.as_ref()) == "False" && text(it.reason.as_ref()) != "SchedulingGated"
     });
-    let waiting = status.containers().find_map(|container| {
-        let waiting = container.state.as_ref()?.waiting.as_ref()?;
-        let reason = written(waiting.reason.as_ref())
-            .filter(|it| !["ContainerCreating", "PodInitializing"].contains(&&**it))?;
+    let waits = status.containers().filter_map(|container| {
+        let state = container.state.as_ref()?;
+        let never_ran = state
+            .terminated
+            .as_ref()
+            .filter(|it| ["StartError", "ContainerCannotRun"].contains(&text(it.reason.as_ref())));
+        let state = state.waiting.as_ref().or(never_ran)?;
         Some(ContainerWait {
             container: text(container.name.as_ref()).into(),
-            reason,
-            message: text(waiting.message.as_ref()).into(),
+            reason: written(state.reason.as_ref())?,
+            message: text(state.message.as_ref()).into(),
         })
     });
+    let waiting = waits.min_by_key(ContainerWait::is_routine);
     let failure =
         written(status.reason.as_ref()).filter(|_| text(status.phase.as_ref()) == "Failed");
     PodReport {

@@ -106,6 +106,9 @@ struct Status<'a> {
     #[serde(alias = "updatedNumberScheduled")]
     updated_replicas: Option<usize>,
     desired_number_scheduled: Option<usize>,
+    succeeded: Option<usize>,
+    current_revision: Option<String>,
+    update_revision: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -144,7 +147,13 @@ impl RawWorkload<'_> {
             && rolling.partition.unwrap_or(0) == 0;
         let failure = holding(conditions, "ReplicaFailure").and_then(|it| it.message.as_ref());
         let wanted = spec.replicas.or(status.desired_number_scheduled).unwrap_or(1);
-        let wanted = wanted.min(spec.completions.unwrap_or(usize::MAX));
+        // Without completions, a Job starts no pod once one has succeeded.
+        let to_succeed = match (spec.completions, status.succeeded.unwrap_or(0)) {
+            (Some(all), done) => all.saturating_sub(done),
+            (None, 0) => usize::MAX,
+            (None, _) => 0,
+        };
+        let wanted = wanted.min(to_succeed);
         let max_unavailable = rolling.max_unavailable(kind, wanted);
         let is_rolling_out = status.observed_generation < metadata.generation()
             || status.updated_replicas.unwrap_or(0) < status.replicas.unwrap_or(0);
@@ -170,7 +179,9 @@ impl RawWorkload<'_> {
             },
             is_rolling_out,
             may_have_older_pods: match kind {
-                Kind::StatefulSet | Kind::DaemonSet => is_rolling_out,
+                Kind::StatefulSet | Kind::DaemonSet => {
+                    is_rolling_out || status.current_revision != status.update_revision
+                }
                 // A Deployment makes a new ReplicaSet for each template.
                 Kind::ReplicaSet | Kind::ReplicationController => {
                     metadata.owner_references.is_none() && metadata.generation() > Some(1)

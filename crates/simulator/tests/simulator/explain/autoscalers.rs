@@ -154,3 +154,90 @@ fn a_node_is_advised_only_where_one_would_help() {
         assert_eq!(advice(&format!("{}, {hopeless}", requests("1"))), None, "{hopeless}");
     }
 }
+
+#[test]
+fn a_node_pool_is_not_said_to_help_where_it_cannot() {
+    let zones = "requirements: [{key: zone, operator: In, values: [east]}]";
+    let explained = |spec: &str, more: &[Vec<Value>]| {
+        let objects = [
+            node("a", "zone: east", ""),
+            replica("db", Some("a"), 4, ""),
+            replica("web", None, 1, spec),
+        ];
+        explain(&cluster(&[&objects, more].concat()), "web")
+    };
+    let refusal = event("web", "karpenter", "FailedScheduling", "no instance type is large enough");
+    assert_says(
+        &explained("", &[pool("", ""), refusal]),
+        "no node is on its way. karpenter says (FailedScheduling): \"no instance type is large enough\".",
+    );
+
+    let mut broken = pool("", "");
+    broken[0]["status"] =
+        crate::yaml("{conditions: [{type: Ready, status: 'False', reason: NodeClassNotReady}]}");
+    assert_says(&explained("", &[broken]), "but it is not Ready (NodeClassNotReady)");
+
+    let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {}}]}}";
+    assert_says(&explained(apart, &[pool(zones, "")]), "rules out each zone that it allows");
+
+    let mut disk = crate::objects::volume("zone");
+    disk[1]["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"] =
+        crate::yaml("[{matchExpressions: [{key: zone, operator: In, values: [west]}]}]");
+    assert_eq!(
+        fixes(&explained(USES_VOLUME, &[pool(zones, ""), disk]))[0],
+        "Allow zone=west in NodePool batch"
+    );
+}
+
+#[test]
+fn a_pod_is_pointed_at_the_node_pool_that_is_meant_for_it() {
+    let mut gpus = pool("taints: [{key: example.com/gpu, effect: NoSchedule}]", "");
+    gpus[0]["metadata"]["name"] = "accelerated".into();
+    let first_fix = |general: Vec<Value>, fields: &str| {
+        let answer = explain(
+            &cluster(&[node("a", "", ""), gpus.clone(), general, bare("web", fields)]),
+            "web",
+        );
+        answer.fixes[0].summary.clone()
+    };
+    let wants_gpu = "containers: [{name: app, resources: {requests: {example.com/gpu: 1}}}]";
+    assert_eq!(first_fix(pool("", ""), wants_gpu), "Tolerate example.com/gpu:NoSchedule");
+    assert!(
+        first_fix(pool("", "limits: {cpu: 8}"), &requests("5"))
+            .starts_with("Raise the limit on cpu")
+    );
+}
+
+#[test]
+fn a_node_that_is_being_terminated_is_not_to_be_tolerated() {
+    for key in
+        ["aws-node-termination-handler/spot-itn", "cloud.google.com/impending-node-termination"]
+    {
+        let answer = explain(
+            &cluster(&[
+                node("a", "", &format!("{{key: {key}, effect: NoSchedule}}")),
+                bare("web", ""),
+            ]),
+            "web",
+        );
+        assert_says(&answer, "is removing that node");
+        assert_says(&answer, "Add a node like a.");
+        assert_eq!(answer.fixes, []);
+    }
+}
+
+#[test]
+fn a_device_plugin_that_a_taint_keeps_off_is_the_cause_and_not_a_lack_of_nodes() {
+    let plugin =
+        crate::objects::app(Kind::DaemonSet, "nvidia-device-plugin", None, 0, "").split_off(1);
+    let wants = format!(
+        "tolerations: [{RESERVED}], containers: [{{name: app, resources: {{requests: {{nvidia.com/gpu: 1}}}}}}]"
+    );
+    let answer =
+        explain(&cluster(&[node("a", "pool: gpu", RESERVED), plugin, bare("web", &wants)]), "web");
+    assert_eq!(
+        fixes(&answer),
+        ["Let daemonset default/nvidia-device-plugin tolerate reserved:NoSchedule"]
+    );
+    assert_omits(&answer, "Add a node");
+}

@@ -128,3 +128,23 @@ fn an_annotation_on_the_node_keeps_it_and_one_with_a_duration_runs_out() {
     };
     assert_eq!(["2026-01-01T00:59:00Z", "2026-01-01T01:01:00Z"].map(is_kept_at), [true, false]);
 }
+
+#[test]
+fn the_autoscalers_refusal_comes_first() {
+    let inside = "involvedObject: {kind: Node, name: a}, source: {component: karpenter}, reason: Unconsolidatable, message: consolidation is off";
+    let answer = answer(KARPENTER, vec![object(Kind::Event, "e", inside)]);
+    assert!(
+        answer.has_problem && answer.summary.starts_with("a is not being removed. karpenter says"),
+        "{answer:?}"
+    );
+}
+
+#[test]
+fn requests_that_admission_has_raised_are_expected_again() {
+    let kept = |stored_cpu: u8| {
+        let mut web = replica("web", Some("a"), 1, "");
+        web[0]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = stored_cpu.into();
+        answer("", [web, replica("db", Some("b"), 2, "")].concat()).has_problem
+    };
+    assert_eq!([2, 3].map(kept), [false, true]);
+}
