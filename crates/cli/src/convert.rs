@@ -1,18 +1,15 @@
 //! `berth convert`
 
-use std::path::PathBuf;
-
 use berth_core::model::{kind::Kind, release::Release};
-use berth_manifests::{
-    Documents,
-    convert::{Conversion, Options, convert, export, from_nodes},
-};
+use berth_manifests::convert::{Conversion, Options, convert, export, from_nodes};
 use berth_simulator::{shell, snapshot::NotChecked};
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use crate::{
-    Failure, ManifestFormat, Mistakes, Outcome, environment, namespace_name, output,
+    Failure, ManifestFormat, Mistakes, Outcome, environment,
+    files::{FileArgs, warn_of_duplicates},
+    namespace_name, output,
     source::{SourceArgs, queries},
 };
 
@@ -24,21 +21,17 @@ const INPUTS: &str = "OpenFaaS Profiles, Functions and stack.yml, OpenShift's Sc
 /// configuration in any form, annotated namespaces and Longhorn's settings. What has no equivalent
 /// is named on standard error, and the exit status is then 1.
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(mut_group("manifests", |it| it.conflicts_with_all(["from_nodes", "snapshot", "kubeconfig", "context"])), after_help = "Examples:
   berth convert -f stack.yml | kubectl apply -f -
   kubectl get namespaces -o yaml | berth convert -f -
   berth convert --from-nodes
   berth convert -f pool.yaml --to karpenter")]
 pub(crate) struct Convert {
-    /// Files or folders to read, or - for standard input
-    #[arg(
-        short = 'f', long = "filename", value_name = "FILE", num_args = 1..,
-        required_unless_present = "from_nodes", conflicts_with_all = ["from_nodes", "snapshot", "kubeconfig", "context"],
-    )]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    files: FileArgs,
 
     /// Describe the taints of the cluster's nodes as pools that only observe
-    #[arg(long)]
+    #[arg(long, required_unless_present = "manifests")]
     from_nodes: bool,
 
     /// Write the pools among the files as another tool's settings
@@ -104,16 +97,14 @@ impl Convert {
     }
 
     fn files(&self) -> Result<Conversion, Failure> {
-        let documents = Documents::read(&self.files);
-        if !documents.errors.is_empty() {
-            return Err(Mistakes(documents.errors).into());
-        }
+        let documents = self.files.documents()?;
+        warn_of_duplicates(&documents, self.namespace.as_deref().unwrap_or("default"));
         let options = Options {
             namespace: self.namespace.as_deref(),
             release: self.kubernetes_version,
             environment: &environment,
         };
-        match convert(&documents.read, options) {
+        match convert(&documents, options) {
             Conversion { understood: 0, errors, .. } if errors.is_empty() => Err(format!(
                 "the files hold nothing to convert; this reads {INPUTS}, or pools with --to"
             )
@@ -140,7 +131,7 @@ impl Convert {
             Target::Karpenter => (export::Target::Karpenter, "---\n"),
             Target::Longhorn => (export::Target::Longhorn, "---\n"),
         };
-        let documents = berth_manifests::read(&self.files).map_err(Mistakes)?;
+        let documents = self.files.manifests()?;
         let export = export::export(&documents, target).map_err(Mistakes)?;
         let texts: Vec<_> = match &export.pools[..] {
             [] => return Err("the files hold no PlacementPool; add one with -f".into()),

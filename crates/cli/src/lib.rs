@@ -9,9 +9,12 @@ mod doctor;
 mod drain;
 mod evict;
 mod explain;
+mod files;
 mod lint;
+#[cfg(unix)]
 mod logging;
 mod moves;
+#[cfg(unix)]
 mod operator;
 mod output;
 mod page;
@@ -20,6 +23,7 @@ mod render;
 mod scheduler;
 mod snapshot;
 mod source;
+#[cfg(unix)]
 mod wait_for_idle;
 
 use std::{
@@ -72,9 +76,11 @@ enum Command {
     Crds,
     Doctor(doctor::Doctor),
     Cleanup(cleanup::Cleanup),
+    #[cfg(unix)]
     Operator(Box<operator::Operator>),
     #[command(subcommand)]
     Scheduler(scheduler::Scheduler),
+    #[cfg(unix)]
     WaitForIdle(wait_for_idle::WaitForIdle),
     Completions(completions::Completions),
 }
@@ -187,8 +193,10 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
         Command::Completions(completions) => completions.run(),
         Command::Doctor(doctor) => block_on(doctor.run()),
         Command::Cleanup(cleanup) => block_on(cleanup.run()),
+        #[cfg(unix)]
         Command::Operator(operator) => block_on(operator.run()),
         Command::Scheduler(scheduler) => scheduler.run(),
+        #[cfg(unix)]
         Command::WaitForIdle(wait) => wait.run(),
     };
     let outcome = result.unwrap_or_else(|failure| {

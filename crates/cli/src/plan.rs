@@ -1,9 +1,6 @@
 //! `berth plan`
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_core::{
     model::{
@@ -19,6 +16,7 @@ use clap::{ArgGroup, Args};
 
 use crate::{
     Failure, Format, Mistakes, Outcome,
+    files::{FileArgs, warn_of_duplicates},
     output::{self, BAD, GOOD, WARNING},
     page::{PLAIN, Page},
     source::{Scope, SourceArgs},
@@ -29,11 +27,11 @@ const MOST: usize = 10;
 
 /// Show what a change would do, before it is made
 ///
-/// Nothing is changed. Evicted pods are rescheduled one at a time, so they compete for capacity.
+/// The files hold Berth's resources to apply. Nothing is changed. Evicted pods are rescheduled one at a time, so they compete for capacity.
 /// The exit status is 1 if any effect is harmful.
 #[derive(Args)]
 #[command(
-    group = ArgGroup::new("change").required(true).multiple(true).args(["files", "delete", "taint", "label", "drain"]),
+    group = ArgGroup::new("change").required(true).multiple(true).args(["files", "kustomize", "delete", "taint", "label", "drain"]),
     group = ArgGroup::new("on_nodes").multiple(true).args(["taint", "label", "drain"]).requires("nodes"),
     group = ArgGroup::new("nodes").multiple(true).args(["node", "selector"]).requires("on_nodes"),
     after_help = "Examples:
@@ -44,9 +42,8 @@ const MOST: usize = 10;
   berth plan --drain --node worker-3"
 )]
 pub(crate) struct Plan {
-    /// Berth's resources to apply: files, folders, or - for standard input
-    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    files: FileArgs,
 
     /// One of Berth's resources, or a node, to delete
     #[arg(long, value_name = "KIND/NAME", value_parser = kind_and_name)]
@@ -94,8 +91,9 @@ fn kind_and_name(text: &str) -> Result<(Kind, String), String> {
 
 impl Plan {
     pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
-        let documents = berth_manifests::read(&self.files).map_err(Mistakes)?;
+        let documents = self.files.manifests()?;
         let apply = berth_manifests::policies(&documents).map_err(Mistakes)?;
+        warn_of_duplicates(&documents, "default");
         if !self.files.is_empty() && apply == Policies::default() {
             let why = if has_scheduler_policy(&documents) {
                 "a SchedulerPolicy cannot be planned; berth lint -f checks it"

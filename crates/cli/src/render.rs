@@ -1,10 +1,8 @@
 //! `berth render`
 
-use std::path::PathBuf;
-
 use berth_core::model::kind::Kind;
 use berth_manifests::{
-    Diagnostic, berth_kind, read,
+    Diagnostic, berth_kind,
     render::{Rendered, RenderedObject, render},
     to_yaml,
 };
@@ -13,7 +11,9 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use crate::{
-    Failure, ManifestFormat, Mistakes, Outcome, image_name, namespace_name,
+    Failure, ManifestFormat, Mistakes, Outcome,
+    files::{FileArgs, warn_of_duplicates},
+    image_name, namespace_name,
     output::{self, BAD, BOLD, DIM, GOOD, escaped},
     page::{PLAIN, Page},
 };
@@ -23,13 +23,12 @@ use crate::{
 /// Needs no cluster. Documents that do not change are printed as they were written. If any pod
 /// would be refused, nothing is printed and the exit status is 1.
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(mut_group("manifests", |it| it.required(true)), after_help = "Examples:
   berth render -f profile.yaml -f app.yaml --diff
   helm template ./app | berth render -f profile.yaml -f - --omit-profiles")]
 pub(crate) struct Render {
-    /// Files or folders to read, or - for standard input
-    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    files: FileArgs,
 
     /// The namespace of objects that name none
     #[arg(short, long, default_value = "default", value_parser = namespace_name)]
@@ -54,9 +53,10 @@ pub(crate) struct Render {
 
 impl Render {
     pub(crate) fn run(&self) -> Result<Outcome, Failure> {
-        let documents = read(&self.files).map_err(Mistakes)?;
+        let documents = self.files.manifests()?;
         let rendered =
             render(&documents, &self.namespace, self.image.as_deref()).map_err(Mistakes)?;
+        warn_of_duplicates(&documents, &self.namespace);
         if !objects(&rendered).any(|it| berth_kind(&it.source) == Some(Kind::PlacementProfile)) {
             output::warning("the files hold no PlacementProfile; add one with -f");
         }

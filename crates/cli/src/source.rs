@@ -13,7 +13,7 @@ use clap::Args;
 use indicatif::ProgressBar;
 use kube::Client;
 
-use crate::{ClusterArgs, Failure, Mistakes, namespace_name, unreachable};
+use crate::{ClusterArgs, Failure, namespace_name, output, unreachable};
 
 #[derive(Args)]
 pub(crate) struct SourceArgs {
@@ -60,7 +60,8 @@ impl SourceArgs {
             return Ok(Source::live(client, release, namespace));
         };
         let mut loader = Loader::default();
-        berth_manifests::snapshot::read(path, &mut loader).map_err(Mistakes)?;
+        let others = berth_manifests::snapshot::read(path, &mut loader)?;
+        berth_manifests::passed_over(&others).iter().for_each(output::note);
         if loader.snapshot().is_blank() {
             let path = path.display();
             return Err(format!("{path} has no Node or Pod; write it with berth snapshot").into());

@@ -5,6 +5,7 @@ pub mod convert;
 mod diagnostic;
 mod document;
 mod embedded;
+mod input;
 pub mod lint;
 pub mod openfaas;
 mod proposal;
@@ -13,6 +14,7 @@ mod resources;
 pub mod snapshot;
 
 pub use diagnostic::Diagnostic;
-pub use document::{Document, Documents, Object, read, to_yaml};
+pub use document::{Document, Documents, Duplicate, Object, duplicates, to_yaml};
+pub use input::{Input, passed_over};
 pub use proposal::{Proposal, policies};
 pub use resources::berth_kind;

@@ -11,11 +11,11 @@ use std::{
 
 use berth_core::model::{kind::Kind, listing::Coverage};
 use berth_simulator::snapshot::{LoadError, Loader};
-use berth_yaml::{AliasBudget, files};
+use berth_yaml::{AliasBudget, Dialect, files};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 
-use crate::Diagnostic;
+use crate::{Diagnostic, input::is_foreign};
 
 /// The version of the layout that `berth snapshot` writes.
 pub const VERSION: u64 = 2;
@@ -38,6 +38,10 @@ pub const ONE_NAMESPACE: &str = "the snapshot is of namespace";
 /// How much is read at a time.
 const CHUNK: u64 = 1 << 20;
 
+/// What `kubectl cluster-info dump` prints around each container's log.
+const LOG_START: &str = "==== START logs for ";
+const LOG_END: &[u8] = b"==== END logs for ";
+
 /// Enough to tell JSON from YAML.
 const LOOKAHEAD: usize = 4096;
 
@@ -57,6 +61,10 @@ enum Error {
     Expected(char),
     #[error("not valid JSON: a key must be a string")]
     KeyNotText,
+    #[error(
+        "this is kubectl cluster-info dump -o yaml, with its logs; write it again with --output-directory, or without -o"
+    )]
+    YamlDump,
     #[error("it is empty; write it again with berth snapshot")]
     Empty,
     #[error("it was cut short; write it again with berth snapshot")]
@@ -71,58 +79,96 @@ enum Error {
     VersionNotANumber,
 }
 
-/// Loads a file, a directory of them, or `-` for standard input.
-pub fn read(path: &Path, loader: &mut Loader) -> Result<(), Vec<Diagnostic>> {
-    let paths = files::expand(path).map_err(|error| vec![Diagnostic::unreadable(path, &error)])?;
-    paths.iter().try_for_each(|path| read_file(path, loader).map_err(|error| vec![error]))
+/// Loads a file, a directory of them, or `-` for standard input. Gives the names of the files that
+/// hold something other than Kubernetes objects, as a support bundle's do.
+pub fn read(path: &Path, loader: &mut Loader) -> Result<Vec<String>, Diagnostic> {
+    let paths = files::expand(path).map_err(|error| Diagnostic::unreadable(path, &error))?;
+    let (mut others, is_folder) = (Vec::new(), path.is_dir());
+    for path in paths {
+        let (mut found, file) = (Found::default(), files::name(&path));
+        let outcome = read_file(&path, loader, &mut found);
+        if is_folder && !found.has_objects && (outcome.is_ok() || !found.may_have_objects) {
+            others.push(file);
+            continue;
+        }
+        let error = |line, error: Error| Diagnostic {
+            file: file.clone(),
+            line,
+            message: error.to_string(),
+        };
+        outcome.map_err(|(line, why)| error(line, why))?;
+        match (found.has_objects, found.has_foreign) {
+            (true, true) => others.push(file),
+            (true, false) => {}
+            (false, true) => return Err(error(Some(1), LoadError::Nameless.into())),
+            (false, false) => return Err(error(None, Error::Empty)),
+        }
+    }
+    Ok(others)
 }
 
-/// Streams the JSON objects that a file begins with, and reads the rest as YAML.
-fn read_file(path: &Path, loader: &mut Loader) -> Result<(), Diagnostic> {
-    let unreadable = |error| Diagnostic::unreadable(path, &error);
-    let report = |line, error: Error| Diagnostic {
-        file: files::name(path),
-        line,
-        message: error.to_string(),
-    };
+/// What a file has turned out to hold.
+#[derive(Default)]
+struct Found {
+    has_objects: bool,
+    /// Some other tool's documents.
+    has_foreign: bool,
+    /// Whether its text has the words of an object, or is unknown.
+    may_have_objects: bool,
+}
 
+/// Streams the JSON objects that a file begins with, and reads the rest as YAML. An error comes
+/// with its line.
+fn read_file(
+    path: &Path,
+    loader: &mut Loader,
+    found: &mut Found,
+) -> Result<(), (Option<usize>, Error)> {
+    let unreadable = |error: files::Error| (None, error.into());
+    found.may_have_objects = true;
     let (reader, size) = files::open(path).map_err(unreadable)?;
     let mut json = Stream { reader, buffer: Vec::new(), at: 0, lines: 0 };
-    json.read_more().map_err(|error| report(None, error))?;
-    let has_json = json.load(loader).map_err(|error| report(Some(json.line()), error))?;
+    json.read_more().map_err(|error| (None, error))?;
+    let start = String::from_utf8_lossy(&json.buffer);
+    found.may_have_objects =
+        start.contains('\0') || ["apiVersion", "kind", "items"].iter().any(|it| start.contains(it));
+    let has_json = json.load(loader, found).map_err(|error| (Some(json.line()), error))?;
 
     let lines_before = json.line() - 1;
     let rest = json.buffer[json.at..].chain(json.reader);
     let text = files::read_text(rest, if has_json { 0 } else { size }).map_err(unreadable)?;
-    let mut budget = AliasBudget::for_file(&text);
-    let mut is_empty = !has_json;
-    for part in berth_yaml::documents(&text) {
-        let at = |(line, error)| report(Some(lines_before + part.offset + line), error);
-        is_empty &= !load_yaml(&text[part.bytes.clone()], &mut budget, loader).map_err(at)?;
+    if text.contains(&format!("\n{LOG_START}")) {
+        return Err((None, Error::YamlDump));
     }
-    if is_empty { Err(report(None, Error::Empty)) } else { Ok(()) }
+    let mut budget = AliasBudget::for_file(&text);
+    for part in berth_yaml::documents(&text) {
+        let at = |(line, error)| (Some(lines_before + part.offset + line), error);
+        load_yaml(&text[part.bytes.clone()], &mut budget, loader, found).map_err(at)?;
+    }
+    Ok(())
 }
 
-/// Loads one document, and says whether it held anything. An error comes with its line.
+/// Loads one document. An error comes with its line.
 fn load_yaml(
     text: &str,
     budget: &mut AliasBudget,
     loader: &mut Loader,
-) -> Result<bool, (usize, Error)> {
+    found: &mut Found,
+) -> Result<(), (usize, Error)> {
     let mut items = Items::default();
     let take = |before: &Map<String, Value>, item: Value| -> Result<(), Error> {
         check_version(before)?;
-        items.add(item.to_string().as_bytes(), before, loader)?;
+        let json = serde_json::to_vec(&item).map_err(|it| LoadError::new(None, &it))?;
+        items.add(&json, before, loader)?;
         Ok(())
     };
-    let document = berth_yaml::value_with_items(text, budget, take);
+    let document = berth_yaml::value_with_items(text, budget, Dialect::default(), take);
     match document.map_err(|it| (it.line, it.kind.into()))? {
-        Value::Null => Ok(false),
-        Value::Object(members) => {
-            items.finish(members, loader).map(|()| true).map_err(|it| (1, it))
-        }
-        _ => Err((1, LoadError::Nameless.into())),
+        Value::Null => {}
+        Value::Object(members) => items.finish(members, loader, found).map_err(|it| (1, it))?,
+        _ => found.has_foreign = true,
     }
+    Ok(())
 }
 
 /// A list's items that wait for its kind, which tools that sort keys put after them.
@@ -154,7 +200,24 @@ impl Items {
     }
 
     /// Loads what is left of a document: a list without its items, or any other object.
-    fn finish(self, members: Map<String, Value>, loader: &mut Loader) -> Result<(), Error> {
+    fn finish(
+        self,
+        members: Map<String, Value>,
+        loader: &mut Loader,
+        found: &mut Found,
+    ) -> Result<(), Error> {
+        let is_typed = members
+            .get("kind")
+            .is_some_and(|kind| members.contains_key("apiVersion") || kind == "List");
+        if !is_typed
+            && !members.contains_key("items")
+            && !members.contains_key(VERSION_KEY)
+            && is_foreign(&members.clone().into())
+        {
+            found.has_foreign = true;
+            return Ok(());
+        }
+        found.has_objects = true;
         check_version(&members)?;
         cover(&members, loader)?;
         for item in self.0 {
@@ -339,8 +402,33 @@ impl<R: Read> Stream<R> {
         Ok(is_object)
     }
 
+    /// Moves past the logs that `kubectl cluster-info dump` prints between its lists.
+    fn skip_logs(&mut self) -> Result<(), Error> {
+        while self.peek()? == Some(b'=') && self.buffer[self.at..].starts_with(LOG_START.as_bytes())
+        {
+            self.skip_past(LOG_END)?;
+            self.skip_past(b" ====")?;
+        }
+        Ok(())
+    }
+
+    fn skip_past(&mut self, marker: &[u8]) -> Result<(), Error> {
+        loop {
+            if let Some(at) =
+                self.buffer[self.at..].windows(marker.len()).position(|it| it == marker)
+            {
+                self.at += at + marker.len();
+                return Ok(());
+            }
+            self.at = self.at.max(self.buffer.len().saturating_sub(marker.len()));
+            if !self.read_more()? {
+                return Err(Error::Truncated);
+            }
+        }
+    }
+
     /// Loads objects for as long as they come, and says whether any did.
-    fn load(&mut self, loader: &mut Loader) -> Result<bool, Error> {
+    fn load(&mut self, loader: &mut Loader, found: &mut Found) -> Result<bool, Error> {
         let mut has_any = false;
         while self.skip_to_object(has_any)? {
             has_any = true;
@@ -357,7 +445,8 @@ impl<R: Read> Stream<R> {
                 members.insert(key, json.value()?);
                 check_version(&members)
             })?;
-            items.finish(members, loader)?;
+            items.finish(members, loader, found)?;
+            self.skip_logs()?;
         }
         Ok(has_any)
     }

@@ -38,7 +38,7 @@ const MODULES: [(&str, &str); 9] = [
     ),
     (
         "manifests/src",
-        "diagnostic document embedded openfaas resources proposal render snapshot lint convert",
+        "diagnostic input document embedded openfaas resources proposal render snapshot lint convert",
     ),
     ("client/src", "error write connect stored nodes list disruption drain moves webhooks"),
     (

@@ -5,6 +5,24 @@ use crate::{Error, ErrorKind, TEMPLATE_ADVICE};
 /// How many lines from a mistake the parser may stop.
 const NEAR: usize = 3;
 
+const AFTER_COLON: &str = "it has a no-break space after a colon; use a space";
+const AFTER_DASH: &str = "it has a no-break space after a dash; use a space";
+
+/// Why text without quotes is not the structure that it looks like. Pasting from a web page does
+/// this, and the document often stays valid YAML.
+pub(crate) fn no_break_space(plain: &str) -> Option<&'static str> {
+    if plain.is_ascii() {
+        return None;
+    }
+    // A sentence such as "Note: ..." is not taken for a field.
+    let is_key = |it: &str| it.starts_with(|c: char| c.is_ascii_lowercase()) && !it.contains(' ');
+    match plain.split_once('\u{a0}')?.0 {
+        "" => Some("it has a no-break space where a key or a value begins; use a space"),
+        "-" => Some(AFTER_DASH),
+        before => before.strip_suffix(':').is_some_and(is_key).then_some(AFTER_COLON),
+    }
+}
+
 /// Replaces a parser's error with its likely cause.
 pub(crate) fn explained(text: &str, error: Error) -> Error {
     if !matches!(error.kind, ErrorKind::Syntax(_)) {
@@ -17,9 +35,8 @@ pub(crate) fn explained(text: &str, error: Error) -> Error {
         let cause = match content.chars().next()? {
             '\t' if number >= error.line => "it is indented with a tab; use spaces",
             '\u{a0}' => "it is indented with a no-break space; use spaces",
-            _ if number <= error.line && content.contains(":\u{a0}") => {
-                "it has a no-break space after a colon; use a space"
-            }
+            _ if number <= error.line && content.contains(":\u{a0}") => AFTER_COLON,
+            '-' if number <= error.line && content.starts_with("-\u{a0}") => AFTER_DASH,
             _ if content.starts_with("<<<<<<<") => "it has a merge conflict; resolve that",
             _ if content.starts_with("{{")
                 || content.starts_with("{%")

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fmt::Display,
     sync::Arc,
 };
 
@@ -10,15 +9,13 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 use serde_json::{Map, Value};
 
 use crate::{
-    AliasBudget, Dialect, Error, ErrorKind,
-    cause::explained,
+    AliasBudget, Dialect, Error, ErrorKind, ItemSink,
+    cause::{explained, no_break_space},
     limits::DEPTH,
     mask::Masked,
     outline::{Children, Outline, Place},
     scalar,
 };
-
-type ItemSink<'a> = &'a mut dyn FnMut(&Map<String, Value>, Value) -> Result<(), ErrorKind>;
 
 /// Text of this many bytes counts as one more value when it is copied.
 const BYTES_PER_VALUE: usize = 64;
@@ -27,24 +24,11 @@ pub(crate) fn value(
     text: &str,
     budget: &mut AliasBudget,
     dialect: Dialect,
+    items: Option<ItemSink>,
 ) -> Result<Value, Error> {
     let masked = Masked::new(text, dialect.has_variables);
-    Composer::new(&masked, budget, dialect).value(text)
-}
-
-/// Reads one document, but hands each of its `items` to `take` rather than keeping it. `take` also
-/// gets the members that came before the items.
-pub fn value_with_items<E: Display>(
-    text: &str,
-    budget: &mut AliasBudget,
-    mut take: impl FnMut(&Map<String, Value>, Value) -> Result<(), E>,
-) -> Result<Value, Error> {
-    let masked = Masked::new(text, false);
-    let mut sink = |before: &Map<String, Value>, item| {
-        take(before, item).map_err(|error| ErrorKind::Item(error.to_string()))
-    };
-    Composer { items: Some(&mut sink), ..Composer::new(&masked, budget, Dialect::default()) }
-        .value(text)
+    let items = items.map(|it| it as ItemSink);
+    Composer { items, ..Composer::new(&masked, budget, dialect) }.value(text)
 }
 
 /// Finds the fields of a document that has been read before.
@@ -162,6 +146,12 @@ impl<'a> Composer<'a> {
             Event::Alias(anchor) => return self.alias(anchor, place, depth),
             Event::Scalar(text, style, anchor, tag) => {
                 let text = self.source.restore(text);
+                if style == ScalarStyle::Plain
+                    && !self.locates
+                    && let Some(cause) = no_break_space(&text)
+                {
+                    return Err(syntax_error(place, cause));
+                }
                 let value = resolve(&text, style, tag.as_deref())
                     .ok_or_else(|| error(place, ErrorKind::UnsupportedNumber(text.to_string())))?;
                 let size = 1 + text.len() / BYTES_PER_VALUE;

@@ -2,16 +2,48 @@
 
 use std::fmt;
 
+use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 
-use crate::{limits::DEPTH, scalar};
+use crate::{ItemSink, limits::DEPTH, scalar};
 
 /// Gives `None` for text that is not JSON, repeats a key or is too deep.
 pub(crate) fn value(text: &str) -> Option<Value> {
+    value_inside(0, text)
+}
+
+fn value_inside(depth: usize, text: &str) -> Option<Value> {
     let mut json = serde_json::Deserializer::from_str(text);
-    let value = Inside(0).deserialize(&mut json).ok()?;
+    let value = Inside(depth).deserialize(&mut json).ok()?;
     json.end().is_ok().then_some(value)
+}
+
+/// The same, but the document's `items` go to `sink`, which gets none unless all are valid.
+pub(crate) fn value_with_items(text: &str, sink: ItemSink) -> Option<Result<Value, crate::Error>> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        items: &'a RawValue,
+    }
+    let list =
+        serde_json::from_str::<List>(text).ok().filter(|_| text.trim_start().starts_with('{'));
+    let Some(list) = list.map(|it| it.items.get()).filter(|it| it.starts_with('[')) else {
+        return value(text).map(Ok);
+    };
+    let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
+    let rest = value(&[&text[..offset(list)], "[]", &text[offset(list) + list.len()..]].concat())?;
+    let items: Vec<&RawValue> = serde_json::from_str(list).ok()?;
+    items.iter().try_for_each(|it| value_inside(2, it.get()).map(drop))?;
+    for item in items {
+        if let Err(kind) = sink(rest.as_object()?, value_inside(2, item.get())?) {
+            return Some(Err(crate::Error {
+                line: text[..offset(item.get())].matches('\n').count() + 1,
+                kind,
+            }));
+        }
+    }
+    Some(Ok(rest))
 }
 
 /// A value within this many collections.

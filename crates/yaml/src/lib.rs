@@ -13,9 +13,11 @@ mod outline;
 mod scalar;
 mod split;
 
-use serde_json::Value;
+use std::fmt::Display;
 
-pub use compose::{outline, value_with_items};
+use serde_json::{Map, Value};
+
+pub use compose::outline;
 pub use error::{Error, ErrorKind, NotOneDocument, TEMPLATE_ADVICE};
 pub use outline::{Outline, Place};
 pub use split::{Part, documents};
@@ -59,7 +61,24 @@ pub struct Dialect {
 pub fn value(text: &str, budget: &mut AliasBudget, dialect: Dialect) -> Result<Value, Error> {
     // JSON allows characters in a string that YAML does not. Any mistake in it is left for the YAML
     // reader, which says where it is.
-    json::value(text).map_or_else(|| compose::value(text, budget, dialect), Ok)
+    json::value(text).map_or_else(|| compose::value(text, budget, dialect, None), Ok)
+}
+
+type ItemSink<'a> = &'a mut dyn FnMut(&Map<String, Value>, Value) -> Result<(), ErrorKind>;
+
+/// Reads one document, but hands each of its `items` to `take` rather than keeping it. `take` also
+/// gets the members that came before the items.
+pub fn value_with_items<E: Display>(
+    text: &str,
+    budget: &mut AliasBudget,
+    dialect: Dialect,
+    mut take: impl FnMut(&Map<String, Value>, Value) -> Result<(), E>,
+) -> Result<Value, Error> {
+    let mut sink = |before: &Map<String, Value>, item| {
+        take(before, item).map_err(|error| ErrorKind::Item(error.to_string()))
+    };
+    json::value_with_items(text, &mut sink)
+        .unwrap_or_else(|| compose::value(text, budget, dialect, Some(&mut sink)))
 }
 
 /// Reads text that must hold exactly one document.

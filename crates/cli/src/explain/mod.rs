@@ -4,8 +4,6 @@ mod json;
 mod subjects;
 mod text;
 
-use std::path::PathBuf;
-
 use berth_client::list::Query;
 use berth_core::model::{
     kind::{Kind, ObjectId},
@@ -21,7 +19,9 @@ use jiff::Timestamp;
 
 use self::subjects::Subject;
 use crate::{
-    Failure, Format, Mistakes, Outcome, namespace_name,
+    Failure, Format, Mistakes, Outcome,
+    files::{FileArgs, refuse_duplicates},
+    namespace_name,
     output::{self, GOOD},
     page::Page,
     source::{Source, SourceArgs},
@@ -37,15 +37,15 @@ use crate::{
   berth explain daemonset/longhorn-manager -n longhorn-system
   berth explain pods -A          # every pod that is stuck
   berth explain node/worker-3    # why it cannot be removed
-  berth explain -f app.yaml      # before it is applied")]
+  berth explain -f app.yaml      # before it is applied
+  berth explain -k overlays/prod")]
 pub(crate) struct Explain {
     /// Pods, workloads of any kind, or nodes. A type alone means all of them, or the pods that are stuck
-    #[arg(value_name = "TYPE/NAME", required_unless_present = "files")]
+    #[arg(value_name = "TYPE/NAME", required_unless_present = "manifests")]
     subjects: Vec<String>,
 
-    /// Manifests that have not been applied: files, folders, or - for standard input
-    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    files: FileArgs,
 
     /// The namespace [default: the context's, or else default]
     #[arg(short, long, value_parser = namespace_name)]
@@ -70,10 +70,11 @@ pub(crate) struct Explain {
 impl Explain {
     pub(crate) async fn run(&self) -> Result<Outcome, Failure> {
         let subjects = subjects::parse(&self.subjects)?;
-        let documents = berth_manifests::read(&self.files).map_err(Mistakes)?;
+        let documents = self.files.manifests()?;
         let mut source = self.source.open(self.namespace.as_deref()).await?;
         let home = source.home.clone();
         let namespace = (!self.all_namespaces).then_some(home.as_str());
+        refuse_duplicates(&documents, &home)?;
         let proposal = Proposal::new(&documents, &home).map_err(Mistakes)?;
         let mut ids = gather(&mut source, &subjects, &proposal, namespace).await?;
         if ids.is_empty() && subjects.is_empty() {
@@ -81,9 +82,11 @@ impl Explain {
             return Err("the files hold no pod or workload to explain".into());
         }
 
+        let is_live = source.client().is_some();
         let snapshot = source.loader.finish();
         let mut explainer = Explainer::new(&snapshot);
         explainer.now = Timestamp::now();
+        explainer.is_live = is_live;
         if subjects.iter().any(Subject::is_every_pod) {
             ids.extend(explainer.stuck(namespace));
         }

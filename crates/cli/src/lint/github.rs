@@ -1,13 +1,11 @@
 //! Findings as the workflow commands that GitHub Actions turns into annotations.
 
-use berth_manifests::{
-    Diagnostic,
-    lint::{Finding, Report},
-};
+use berth_manifests::lint::{Finding, Report};
 
 use crate::output::escaped;
 
-pub(super) fn of(report: &Report, unread: &[Diagnostic]) -> String {
+pub(super) fn of(report: &Report) -> String {
+    let unread = &report.unread;
     let findings = report.findings.iter().map(|it| {
         let Finding { severity, line, rule, .. } = it;
         let text = [&it.message, &format!("note: {}", rule.why), &format!("help: {}", it.fix)];

@@ -7,18 +7,18 @@ mod text;
 
 use std::path::PathBuf;
 
-use berth_core::model::kind::Kind;
-use berth_core::model::release::Release;
-use berth_manifests::{
-    Documents,
-    lint::{CONTEXT_KINDS, INSTALLED, OPTIONAL_KINDS, Options, Rule, Severity, lint},
+use berth_core::model::{kind::Kind, release::Release};
+use berth_manifests::lint::{
+    CONTEXT_KINDS, INSTALLED, OPTIONAL_KINDS, Options, Rule, Severity, lint,
 };
 use berth_simulator::snapshot::Loader;
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
 use serde_json::json;
 
 use crate::{
-    Failure, Outcome, environment, namespace_name, output,
+    Failure, Outcome, environment,
+    files::FileArgs,
+    namespace_name, output,
     source::{SourceArgs, queries},
 };
 
@@ -27,15 +27,18 @@ use crate::{
 /// Needs no cluster, and finds more when given one. The exit status is 1 for errors, and 2 if a
 /// file cannot be read. An object's annotation berth.dev/lint-allow silences the rules that it names.
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(group = ArgGroup::new("subject").required(true).multiple(true).args(["paths", "files", "kustomize", "explain"]), after_help = "Examples:
   berth lint -f manifests/
   helm template ./app | berth lint -f - --cluster
   berth lint -f . -o github --allow master-role
   berth lint --explain grace-too-short")]
 pub(crate) struct Lint {
-    /// Files or folders to read, or - for standard input
-    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1.., required_unless_present = "explain")]
-    files: Vec<PathBuf>,
+    /// The same as -f, for tools that append file names
+    #[arg(value_name = "FILE")]
+    paths: Vec<PathBuf>,
+
+    #[command(flatten)]
+    files: FileArgs,
 
     /// The namespace of objects that name none [default: the context's, or default]
     #[arg(short, long, value_parser = namespace_name)]
@@ -85,11 +88,7 @@ impl Lint {
         if let Some(rules) = &self.explain {
             return output::emit(&reference::of(rules)).map(|()| Outcome::Clean);
         }
-        let Documents { read, errors: unread } = Documents::read(&self.files);
-        // A step that failed earlier in a pipe must not look like a clean result.
-        if read.is_empty() && unread.is_empty() {
-            return Err("the files hold no documents; check what wrote them".into());
-        }
+        let input = self.files.input_with(&self.paths);
         let (cluster, namespace, release) = self.cluster().await?;
         let release = self.kubernetes_version.or(release).unwrap_or(Release::KNOWN);
         let options = Options {
@@ -98,15 +97,20 @@ impl Lint {
             allowed: &self.allow,
             environment: &environment,
         };
-        let report = lint(&read, cluster, options);
+        let report = lint(&input, cluster, options);
+        let unread = &report.unread;
+        // A step that failed earlier in a pipe must not look like a clean result.
+        if !report.has_documents && unread.is_empty() {
+            return Err("the files hold no documents; check what wrote them".into());
+        }
         let fails =
             report.findings.iter().any(|it| self.deny_warnings || it.severity == Severity::Error);
         let outcome = Outcome::of_answer(fails, &report.not_checked);
 
         match self.output {
-            Format::Text => output::show(&text::of(&report, &unread))?,
-            Format::Github => output::emit(&github::of(&report, &unread))?,
-            Format::Sarif => output::emit_json(&sarif::of(&report, &unread))?,
+            Format::Text => output::show(&text::of(&report))?,
+            Format::Github => output::emit(&github::of(&report))?,
+            Format::Sarif => output::emit_json(&sarif::of(&report))?,
             Format::Json => {
                 let mut not_checked: Vec<_> = unread.iter().map(ToString::to_string).collect();
                 not_checked.extend(report.not_checked.iter().cloned());

@@ -2,14 +2,12 @@
 
 use std::path::MAIN_SEPARATOR;
 
-use berth_manifests::{
-    Diagnostic,
-    lint::{Finding, RULES, Report, Rule},
-};
+use berth_manifests::lint::{Finding, RULES, Report, Rule};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-pub(super) fn of(report: &Report, unread: &[Diagnostic]) -> Value {
+pub(super) fn of(report: &Report) -> Value {
+    let unread = &report.unread;
     let failures = unread.iter().map(|it| json!({"level": "error", "message": {"text": it.message}, "locations": [location(&it.file, it.line.unwrap_or(1))]}));
     let gaps = report
         .not_checked

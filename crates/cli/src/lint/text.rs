@@ -2,10 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use berth_core::model::text::count;
-use berth_manifests::{
-    Diagnostic,
-    lint::{Excerpt, Finding, Report, Severity},
-};
+use berth_manifests::lint::{Excerpt, Finding, Report, Severity};
 
 use crate::{
     output::{BAD, GOOD, WARNING, escaped, wrap},
@@ -15,7 +12,8 @@ use crate::{
 /// Leaves room for the margin in 80 columns.
 const NOTE_WIDTH: usize = 66;
 
-pub(super) fn of(report: &Report, unread: &[Diagnostic]) -> String {
+pub(super) fn of(report: &Report) -> String {
+    let unread = &report.unread;
     let mut page = Page::for_answer(&report.not_checked);
     for finding in &report.findings {
         page.styled(render(finding));
@@ -46,11 +44,11 @@ pub(super) fn of(report: &Report, unread: &[Diagnostic]) -> String {
 }
 
 fn render(finding: &Finding) -> String {
-    let Excerpt { text, mark } = &finding.excerpt;
+    let Excerpt { source, line: number, text, mark } = &finding.excerpt;
     let safe = |part: &str| escaped(part.replace('\t', " "));
     let (before, marked) = (safe(&text[..mark.start]), safe(&text[mark.clone()]));
     let line = format!("{before}{marked}{}", safe(&text[mark.end..]));
-    let snippet = Snippet::source(line).path(escaped(&finding.file)).line_start(finding.line);
+    let snippet = Snippet::source(line).path(escaped(source)).line_start(*number);
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let span = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
     let group = level

@@ -6,6 +6,7 @@ mod api_server;
 mod connection;
 mod convert;
 mod docs;
+mod folders;
 mod incomplete;
 mod limits;
 mod lint;

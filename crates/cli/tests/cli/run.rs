@@ -19,7 +19,9 @@ pub(crate) fn berth(args: &str, files: &[(&str, &[u8])]) -> Ran {
 pub(crate) fn berth_with(env: &[(&str, &str)], args: &str, files: &[(&str, &[u8])]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     for (name, content) in files {
-        fs::write(folder.path().join(name), content).unwrap();
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
     }
     let mut berth = Command::new(env!("CARGO_BIN_EXE_berth"));
     berth.args(args.split(' ')).current_dir(&folder).env_clear().env("KUBECONFIG", "absent");

@@ -26,6 +26,7 @@ mod fixes;
 mod generate;
 mod idle_clusters;
 mod kubelets;
+mod kustomizations;
 mod lints;
 mod monitoring;
 mod nodes;

@@ -1,35 +1,51 @@
 //! YAML and JSON documents, and the Kubernetes objects in them.
 
+mod duplicates;
+mod packed;
+mod parse;
 pub(crate) mod workload;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use berth_core::model::field_path::{FieldPath, PathSegment, Problem, decode};
 use berth_simulator::shell;
-use berth_yaml::{AliasBudget, Dialect, NotOneDocument, Outline, Part, Place, files};
+use berth_yaml::{Dialect, NotOneDocument, Outline, Part, Place};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Diagnostic, document::workload::template_path};
+use crate::{Diagnostic, document::workload::template_path, input::File};
 
-#[derive(Debug)]
-struct File {
-    name: String,
-    text: String,
-    /// Where each line begins.
-    lines: OnceLock<Vec<usize>>,
+pub(crate) use duplicates::Definitions;
+pub use duplicates::{Duplicate, duplicates};
+pub(crate) use packed::Packed;
+pub use parse::Documents;
+
+/// A document's part of its file.
+#[derive(Clone, Debug)]
+struct Origin {
+    file: Arc<File>,
+    part: Part,
+    outline: Arc<OnceLock<Outline>>,
+}
+
+impl Origin {
+    fn text(&self) -> &str {
+        &self.file.text[self.part.bytes.clone()]
+    }
+
+    fn unparsable(&self, error: &berth_yaml::Error) -> Diagnostic {
+        let line = Some(self.part.offset + error.line);
+        Diagnostic { file: self.file.name.clone(), line, message: error.kind.to_string() }
+    }
 }
 
 /// One document of a file, with its text.
 #[derive(Clone, Debug)]
 pub struct Document {
-    file: Arc<File>,
-    part: Part,
+    origin: Origin,
     value: Value,
-    outline: OnceLock<Outline>,
+    /// How many items of a list come before those in `value`.
+    first_item: usize,
 }
 
 /// A Kubernetes object: a whole document, or an item of a list.
@@ -46,81 +62,6 @@ pub struct Object<'a> {
     pub value: &'a Value,
 }
 
-/// Documents of any sort, and why others could not be read.
-#[derive(Debug, Default)]
-pub struct Documents {
-    /// Those that are not empty, in order.
-    pub read: Vec<Document>,
-    /// One for each of the others.
-    pub errors: Vec<Diagnostic>,
-}
-
-impl Documents {
-    /// Reads files, folders of `.yaml`, `.yml` and `.json` files, and `-` for standard input.
-    ///
-    /// Goes on past a bad file, so that every error is reported at once.
-    pub fn read(paths: &[PathBuf]) -> Self {
-        let mut all = Self::default();
-        for path in paths {
-            match files::expand(path) {
-                Ok(files) => files.iter().for_each(|file| all.add_file(file)),
-                Err(error) => all.errors.push(Diagnostic::unreadable(path, &error)),
-            }
-        }
-        all
-    }
-
-    /// Parses the text of one file.
-    pub fn parse(file: &str, text: &str) -> Self {
-        let mut all = Self::default();
-        all.add(file.to_owned(), files::normalize(text.to_owned()));
-        all
-    }
-
-    fn add_file(&mut self, path: &Path) {
-        match files::open(path).and_then(|(reader, size)| files::read_text(reader, size)) {
-            Ok(text) => self.add(files::name(path), text),
-            Err(error) => self.errors.push(Diagnostic::unreadable(path, &error)),
-        }
-    }
-
-    fn add(&mut self, name: String, text: String) {
-        let mut budget = AliasBudget::for_file(&text);
-        let file = Arc::new(File { name, text, lines: OnceLock::new() });
-        for part in berth_yaml::documents(&file.text) {
-            let text = &file.text[part.bytes.clone()];
-            match berth_yaml::value(text, &mut budget, dialect(text)) {
-                Ok(Value::Null) => {}
-                Ok(value) => {
-                    let document =
-                        Document { file: file.clone(), part, value, outline: OnceLock::new() };
-                    match document.unrendered() {
-                        Some(error) => self.errors.push(error),
-                        None => self.read.push(document),
-                    }
-                }
-                Err(error) => self.errors.push(Diagnostic {
-                    file: file.name.clone(),
-                    line: Some(part.offset + error.line),
-                    message: error.kind.to_string(),
-                }),
-            }
-        }
-    }
-
-    /// The documents, if all were read and all hold Kubernetes objects.
-    pub fn manifests(mut self) -> Result<Vec<Document>, Vec<Diagnostic>> {
-        for document in &self.read {
-            let nameless = document.objects().into_iter().find(|it| !it.is_typed());
-            self.errors.extend(nameless.map(|it| {
-                document.say(&it.path, "not a Kubernetes object: it needs apiVersion and kind")
-            }));
-        }
-        self.errors.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
-        if self.errors.is_empty() { Ok(self.read) } else { Err(self.errors) }
-    }
-}
-
 /// How a document is read, since it may be a `stack.yml`. faas-cli fills in variables before it
 /// parses one, and takes the keys in its functions as they are written.
 fn dialect(text: &str) -> Dialect {
@@ -128,11 +69,6 @@ fn dialect(text: &str) -> Dialect {
     let has_functions =
         text.lines().any(|line| line.trim_start_matches(['"', '\'']).starts_with(FUNCTIONS));
     Dialect { has_variables: has_functions, text_keys_below: Some(FUNCTIONS) }
-}
-
-/// Reads manifests, as [`Documents::read`] does.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Vec<Diagnostic>> {
-    Documents::read(paths).manifests()
 }
 
 /// Writes a value as a YAML document, without a leading `---`.
@@ -143,15 +79,14 @@ pub fn to_yaml(value: &impl Serialize) -> serde_json::Result<String> {
 impl Document {
     /// The one document in text that is embedded in another.
     pub(crate) fn embedded(text: &str) -> Result<Self, NotOneDocument> {
-        let text = files::normalize(text.to_owned());
-        let (part, value) = berth_yaml::only_document(&text)?;
-        let file = Arc::new(File { name: String::new(), text, lines: OnceLock::new() });
-        Ok(Self { file, part, value, outline: OnceLock::new() })
+        let file = Arc::new(File::new("", text));
+        let (part, value) = berth_yaml::only_document(&file.text)?;
+        Ok(Self { origin: Origin { file, part, outline: Arc::default() }, value, first_item: 0 })
     }
 
     /// The document as it was written, with Unix line ends.
     pub fn text(&self) -> &str {
-        &self.file.text[self.part.bytes.clone()]
+        self.origin.text()
     }
 
     /// The document's content.
@@ -178,7 +113,8 @@ impl Document {
         match (kind.strip_suffix("List"), value.get("items")) {
             (Some(kind), Some(Value::Array(items))) => {
                 let at = path.key("items");
-                for (index, item) in items.iter().enumerate().filter(|(_, it)| !it.is_null()) {
+                let first = if path.steps().is_empty() { self.first_item } else { 0 };
+                for (index, item) in (first..).zip(items).filter(|(_, it)| !it.is_null()) {
                     self.collect(at.index(index), item, (api_version, kind), into);
                 }
             }
@@ -187,8 +123,17 @@ impl Document {
         }
     }
 
-    /// A template is often valid YAML, but no name and no image has braces in it.
-    fn unrendered(&self) -> Option<Diagnostic> {
+    /// Refuses what another tool must turn into manifests first. A template is often valid YAML,
+    /// but no name and no image has braces in it.
+    fn check_rendered(&self) -> Result<(), Diagnostic> {
+        if self.value["apiVersion"]
+            .as_str()
+            .is_some_and(|it| it.starts_with("kustomize.config.k8s.io/"))
+        {
+            let advice =
+                "a kustomization must be built; save it as kustomization.yaml, and pass its folder";
+            return Err(self.say(&FieldPath::default(), advice));
+        }
         let braced = |object: Object| {
             let image = template_path(&object)
                 .map(|at| at.key("spec").key("containers").index(0).key("image"));
@@ -197,13 +142,15 @@ impl Document {
                 places.find(|at| object.get(at).as_str().is_some_and(|it| it.contains("{{")))?;
             Some(self.say(&object.path.join(&at), berth_yaml::TEMPLATE_ADVICE))
         };
-        self.objects().into_iter().find_map(braced)
+        self.objects().into_iter().find_map(braced).map_or(Ok(()), Err)
     }
 
     /// The place of a field, or of the nearest thing around it that exists, by its line in the file.
     pub(crate) fn place(&self, path: &FieldPath) -> Place {
-        let mut here =
-            self.outline.get_or_init(|| berth_yaml::outline(self.text(), dialect(self.text())));
+        let mut here = self
+            .origin
+            .outline
+            .get_or_init(|| berth_yaml::outline(self.text(), dialect(self.text())));
         for segment in path.steps() {
             let child = match segment {
                 PathSegment::Key(key) => here.member(key),
@@ -213,17 +160,23 @@ impl Document {
             here = child;
         }
         let place = here.place;
-        let line = self.part.offset + place.line;
-        let column = |at: usize| (self.part.bytes.start + at).saturating_sub(self.start_of(line));
+        let line = self.origin.part.offset + place.line;
+        let column =
+            |at: usize| (self.origin.part.bytes.start + at).saturating_sub(self.start_of(line));
         Place { line, start: column(place.start), end: place.end.map(column) }
     }
 
     pub(crate) fn file(&self) -> &str {
-        &self.file.name
+        &self.origin.file.name
+    }
+
+    /// The path of the kustomization that it was built from, if it was.
+    pub(crate) fn kustomization(&self) -> Option<&str> {
+        self.origin.file.kustomization.as_deref()
     }
 
     fn start_of(&self, line: usize) -> usize {
-        let File { text, lines, .. } = &*self.file;
+        let File { text, lines, .. } = &*self.origin.file;
         let starts = lines.get_or_init(|| {
             [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect()
         });
@@ -232,13 +185,13 @@ impl Document {
 
     /// A line of the file.
     pub(crate) fn line(&self, number: usize) -> &str {
-        let line = self.file.text.get(self.start_of(number)..self.start_of(number + 1));
+        let line = self.origin.file.text.get(self.start_of(number)..self.start_of(number + 1));
         line.unwrap_or_default().trim_end_matches('\n')
     }
 
     fn say(&self, path: &FieldPath, message: impl Into<String>) -> Diagnostic {
         let line = Some(self.place(path).line);
-        Diagnostic { file: self.file.name.clone(), line, message: message.into() }
+        Diagnostic { file: self.origin.file.name.clone(), line, message: message.into() }
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{RULES, Rule, subject::Subject};
-use crate::{Object, embedded::Content};
+use crate::{Document, Object, embedded::Content};
 
 /// How many bytes of a line are shown on each side of a mistake, and of the mistake itself.
 const CONTEXT: usize = 80;
@@ -40,9 +40,9 @@ pub struct Finding {
     pub rule: &'static Rule,
     /// The rule's own, or a warning where this case is in doubt.
     pub severity: Severity,
-    /// The file, as the user named it.
+    /// The file, as the user named it, or the kustomization that built the object.
     pub file: String,
-    /// The line, counted from 1.
+    /// The line, counted from 1. In a kustomization it is the first.
     pub line: usize,
     /// The path of the field.
     pub field: String,
@@ -58,6 +58,10 @@ pub struct Finding {
 /// A line of a file, or the part of a long one that matters.
 #[derive(Debug)]
 pub struct Excerpt {
+    /// The file, or the build, that it is in.
+    pub source: String,
+    /// Its number there.
+    pub line: usize,
     /// The text.
     pub text: String,
     /// The bytes of it that are at fault.
@@ -65,12 +69,15 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    fn new(line: &str, place: Place) -> Self {
+    fn new(document: &Document, place: Place) -> Self {
+        let line = document.line(place.line);
         let floor = |at: usize| line.floor_char_boundary(at);
         let start = floor(place.start);
         let end = floor(place.end.unwrap_or(usize::MAX).clamp(start, start + CONTEXT));
         let first = floor(start.saturating_sub(CONTEXT));
         Self {
+            source: document.file().to_owned(),
+            line: place.line,
             text: line[first..floor(end + CONTEXT)].to_owned(),
             mark: start - first..end - first,
         }
@@ -142,15 +149,18 @@ impl Reporter<'_> {
     ) {
         let object = &content.object;
         let place = content.place(at);
+        let document = object.document;
+        let (file, line) =
+            document.kustomization().map_or((document.file(), place.line), |it| (it, 1));
         self.findings.push(Finding {
             rule: self.rule,
             severity: if is_certain { self.rule.severity } else { Severity::Warning },
-            file: object.document.file().to_owned(),
-            line: place.line,
+            file: file.to_owned(),
+            line,
             field: at.to_string(),
             message: object.about(message),
             fix: fix.to_string(),
-            excerpt: Excerpt::new(object.document.line(place.line), place),
+            excerpt: Excerpt::new(document, place),
         });
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Each object becomes a [`Subject`], which every rule in [`RULES`] then looks at.
 
+mod context;
 mod finding;
 mod function;
 mod replicas;
@@ -11,19 +12,16 @@ mod subject;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_api::Duration;
-use berth_core::{
-    admission::merge::ACK_WAIT,
-    model::{kind::Kind, release::Release, text::list},
-};
-use berth_simulator::{
-    feasibility::KnownCluster,
-    snapshot::{Loader, NotChecked, Snapshot},
-};
-use serde::Deserialize;
+use berth_core::model::{kind::Kind, release::Release, text::list};
+use berth_simulator::snapshot::{Loader, NotChecked};
 
-use self::{replicas::Replicas, subject::Subject};
-use crate::{Document, Object, openfaas::Environment};
+use self::{
+    context::{FileFacts, LintContext},
+    subject::Subject,
+};
+use crate::{
+    Diagnostic, Documents, Input, Object, document::Packed, openfaas::Environment, passed_over,
+};
 
 pub use finding::{Excerpt, Finding, Severity};
 pub use rules::{RULES, Rule, UnknownRule};
@@ -69,94 +67,47 @@ pub struct Report {
     pub not_checked: NotChecked,
     /// How many objects were looked at.
     pub objects: usize,
+    /// Whether any document was read, be it an empty list.
+    pub has_documents: bool,
+    /// Why each of the others could not be.
+    pub unread: Vec<Diagnostic>,
 }
 
-/// What every subject is checked against.
-struct LintContext<'a> {
-    options: Options<'a>,
-    snapshot: &'a Snapshot,
-    known_cluster: KnownCluster<'a>,
-    replicas: Replicas<'a>,
-    /// Each queue worker's ack wait, and what sets it.
-    ack_waits: BTreeSet<(Duration, String)>,
-    /// The SchedulerPolicy that reads each ConfigMap entry, by the entry's map and key.
-    scheduler_entries: BTreeMap<(&'a str, &'a str), &'a str>,
-}
-
-/// Lints documents, as additions to whatever `cluster` holds.
-pub fn lint(documents: &[Document], mut cluster: Loader, options: Options) -> Report {
-    let objects: Vec<_> = documents.iter().flat_map(Document::objects).collect();
-    for object in &objects {
-        if let Some(kind) = Kind::of(object.api_version, object.kind).filter(|it| {
-            CONTEXT_KINDS.contains(it) || OPTIONAL_KINDS.contains(it) || *it == Kind::Service
-        }) {
-            let json =
-                object.applied(kind.is_namespaced().then_some(options.namespace)).to_string();
-            // One that cannot be read stays unknown. Its mistakes are for the rules to report.
-            let _ = cluster.propose(kind, json.as_bytes());
+/// Lints files, as additions to whatever `cluster` holds.
+///
+/// It goes through the objects twice, holding one at a time: to learn what they say of each other,
+/// and to check them.
+pub fn lint(input: &Input, mut cluster: Loader, options: Options) -> Report {
+    let Documents { read, errors: unread, passed_over: others } = input.packed();
+    let each_object = |visit: &mut dyn FnMut(&Object)| {
+        for document in read.iter().flat_map(Packed::pieces) {
+            document.objects().iter().for_each(&mut *visit);
         }
-    }
-    let snapshot = cluster.snapshot();
-    let context = LintContext {
-        options,
-        snapshot,
-        known_cluster: KnownCluster::new(snapshot),
-        replicas: Replicas::new(&objects, options.namespace),
-        ack_waits: ack_waits(&objects, snapshot),
-        scheduler_entries: objects.iter().filter_map(scheduler_entry).collect(),
     };
+    let mut files = FileFacts::new();
+    each_object(&mut |object| files.add(object, options.namespace, &mut cluster));
+    let snapshot = cluster.snapshot();
+    let mut report = Report {
+        objects: files.objects,
+        has_documents: !read.is_empty(),
+        unread,
+        ..Report::default()
+    };
+    report.not_checked.extend(passed_over(&others));
+    files.note_gaps(snapshot, options.namespace, &mut report.not_checked);
 
-    let mut report = Report { objects: objects.len(), ..Report::default() };
+    let context = LintContext::new(files, snapshot, options);
     let mut unknown: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for subject in objects.iter().flat_map(|it| Subject::all(it, &context)) {
-        let (found, gaps) = finding::check(&subject);
-        report.findings.extend(found);
-        for gap in gaps {
-            unknown.entry(gap).or_default().insert(subject.title());
+    each_object(&mut |object| {
+        for subject in Subject::all(object, &context) {
+            let (found, gaps) = finding::check(&subject);
+            report.findings.extend(found);
+            for gap in gaps {
+                unknown.entry(gap).or_default().insert(subject.title());
+            }
         }
-    }
-    let notes = &mut report.not_checked;
-    notes.extend(unknown.into_iter().map(|(what, of)| format!("{what} ({})", list(of, 3))));
-    if snapshot.is_blank() {
-        let which = match snapshot.nodes().count() {
-            0 => "the taints and labels of real nodes".to_owned(),
-            known => format!("any node but the {known} among the files"),
-        };
-        notes.insert(format!("{which}; add --cluster or --snapshot"));
-    } else {
-        notes.extend(CONTEXT_KINDS.iter().filter_map(|kind| snapshot.gap(*kind)));
-    }
-    let mut named = objects.iter().filter_map(|it| it.value["metadata"]["namespace"].as_str());
-    let namespace = named.all(|it| it == options.namespace).then_some(options.namespace);
-    notes.require(snapshot, CONTEXT_KINDS, namespace);
-    notes.require(snapshot, INSTALLED, None);
-    report
-}
-
-/// The files have the last word, since they are what the cluster is to become.
-fn ack_waits(objects: &[Object], snapshot: &Snapshot) -> BTreeSet<(Duration, String)> {
-    let written = objects.iter().flat_map(|object| {
-        let containers = object.value["spec"]["template"]["spec"]["containers"].as_array();
-        let variables =
-            containers.into_iter().flatten().filter_map(|it| it["env"].as_array()).flatten();
-        let set = variables
-            .filter(|it| it["name"] == ACK_WAIT)
-            .map(|it| (&it["value"], format!("{} {}", object.kind, object.name())));
-        let in_values = object.value["queueWorker"]
-            .get("ackWait")
-            .map(|it| (it, object.document.file().to_owned()));
-        set.chain(in_values)
-            .filter_map(|(value, source)| Some((Duration::deserialize(value).ok()?, source)))
     });
-    let running = snapshot
-        .values_of(ACK_WAIT)
-        .filter_map(|(id, value)| Some((value.parse().ok()?, id.to_string())));
-    let written: BTreeSet<_> = written.collect();
-    if written.is_empty() { running.collect() } else { written }
-}
-
-fn scheduler_entry<'a>(object: &Object<'a>) -> Option<((&'a str, &'a str), &'a str)> {
-    crate::berth_kind(object).filter(|it| *it == Kind::SchedulerPolicy)?;
-    let reference = &object.value["spec"]["configMapRef"];
-    Some(((reference["name"].as_str()?, reference["key"].as_str()?), object.name()))
+    let notes = unknown.into_iter().map(|(what, of)| format!("{what} ({})", list(of, 3)));
+    report.not_checked.extend(notes);
+    report
 }

@@ -10,58 +10,61 @@ use serde::Deserialize;
 
 use crate::Object;
 
-/// By namespace, the labels of each workload's pods with the fewest that it has.
-pub(super) struct Replicas<'a>(BTreeMap<&'a str, Vec<(Labels, u64)>>);
+/// A workload's kind and name.
+type Target = (String, String);
 
-impl<'a> Replicas<'a> {
-    pub(super) fn new(objects: &[Object<'a>], default_namespace: &'a str) -> Self {
-        let namespace = |it: &Object<'a>| {
-            it.value["metadata"]["namespace"].as_str().unwrap_or(default_namespace)
-        };
-        let autoscalers =
-            objects.iter().filter(|it| it.is("autoscaling", "HorizontalPodAutoscaler"));
-        let minimums: BTreeMap<_, _> = autoscalers
-            .map(|it| {
-                let (spec, target) = (&it.value["spec"], &it.value["spec"]["scaleTargetRef"]);
-                let key = (namespace(it), target["kind"].as_str(), target["name"].as_str());
-                (key, spec["minReplicas"].as_u64().unwrap_or(1))
-            })
-            .collect();
+/// Both are by namespace.
+#[derive(Default)]
+pub(super) struct Replicas {
+    /// Each with the labels of its pods, and the number that it asks for.
+    workloads: BTreeMap<String, Vec<(Target, Labels, u64)>>,
+    /// The fewest that a HorizontalPodAutoscaler allows.
+    minimums: BTreeMap<String, BTreeMap<Target, u64>>,
+}
 
-        let mut all = BTreeMap::<_, Vec<_>>::new();
-        for object in objects {
-            let is_scaled = matches!(
-                Kind::of(object.api_version, object.kind),
-                Some(
-                    Kind::Deployment
-                        | Kind::StatefulSet
-                        | Kind::ReplicaSet
-                        | Kind::ReplicationController
-                )
-            );
-            // A Deployment's ReplicaSets, as kubectl get prints them, have no pods besides its own.
-            if !is_scaled || object.value["metadata"]["ownerReferences"].is_array() {
-                continue;
-            }
-            let spec = &object.value["spec"];
-            let Ok(labels) = Labels::deserialize(&spec["template"]["metadata"]["labels"]) else {
-                continue;
-            };
-            let minimum =
-                minimums.get(&(namespace(object), Some(object.kind), Some(object.name())));
-            let replicas = minimum.copied().or(spec["replicas"].as_u64()).unwrap_or(1);
-            all.entry(namespace(object)).or_default().push((labels, replicas));
+impl Replicas {
+    pub(super) fn add(&mut self, object: &Object, default_namespace: &str) {
+        let (namespace, spec) =
+            (object.namespace().unwrap_or(default_namespace), &object.value["spec"]);
+        if object.is("autoscaling", "HorizontalPodAutoscaler") {
+            let text =
+                |key: &str| spec["scaleTargetRef"][key].as_str().unwrap_or_default().to_owned();
+            let minimum = spec["minReplicas"].as_u64().unwrap_or(1);
+            self.minimums
+                .entry(namespace.to_owned())
+                .or_default()
+                .insert((text("kind"), text("name")), minimum);
         }
-        Self(all)
+        let is_scaled = matches!(
+            Kind::of(object.api_version, object.kind),
+            Some(
+                Kind::Deployment
+                    | Kind::StatefulSet
+                    | Kind::ReplicaSet
+                    | Kind::ReplicationController
+            )
+        );
+        // A Deployment's ReplicaSets, as kubectl get prints them, have no pods besides its own.
+        if is_scaled
+            && !object.value["metadata"]["ownerReferences"].is_array()
+            && let Ok(labels) = Labels::deserialize(&spec["template"]["metadata"]["labels"])
+        {
+            let target = (object.kind.to_owned(), object.name().to_owned());
+            let replicas = spec["replicas"].as_u64().unwrap_or(1);
+            self.workloads
+                .entry(namespace.to_owned())
+                .or_default()
+                .push((target, labels, replicas));
+        }
     }
 
+    /// The fewest pods that a budget selects.
     pub(super) fn selected_by(&self, budget: &DisruptionBudget, namespace: &str) -> u64 {
-        let selected = self
-            .0
-            .get(namespace)
-            .into_iter()
-            .flatten()
-            .filter(|(labels, _)| budget.selects(labels));
-        selected.map(|(_, replicas)| *replicas).fold(0, u64::saturating_add)
+        let minimum = |target| self.minimums.get(namespace)?.get(target);
+        let all = self.workloads.get(namespace).into_iter().flatten();
+        let selected = all.filter(|(_, labels, _)| budget.selects(labels));
+        selected
+            .map(|(target, _, replicas)| *minimum(target).unwrap_or(replicas))
+            .fold(0, u64::saturating_add)
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    LintContext,
+    context::LintContext,
     function::{self, Function},
     schema::{Cause, SchemaCheck},
 };

@@ -1,7 +1,10 @@
 //! What each rule reports, and what it leaves alone.
 
 use berth_core::model::{kind::Kind, listing::Coverage, release::Release};
-use berth_manifests::lint::{Options, RULES, Report, Severity, lint};
+use berth_manifests::{
+    Input,
+    lint::{Options, RULES, Report, Severity, lint},
+};
 use berth_simulator::snapshot::Loader;
 use berth_yaml::parse_one;
 use serde::Deserialize;
@@ -11,7 +14,7 @@ use crate::{documents, environment, examples};
 
 fn report(text: &str, cluster: Loader, release: Release) -> Report {
     lint(
-        &documents(text),
+        &Input::of_text("f", text),
         cluster,
         Options { namespace: "default", release, allowed: &[], environment: &environment },
     )
@@ -51,7 +54,8 @@ fn each_rule_can_be_silenced_by_a_flag_or_an_annotation() {
             allowed: &[rule],
             environment: &environment,
         };
-        assert!(lint(&bad, Loader::default(), options).findings.is_empty(), "{}", rule.id);
+        let input = Input::of_text("f", &examples::whole(rule, rule.bad));
+        assert!(lint(&input, Loader::default(), options).findings.is_empty(), "{}", rule.id);
 
         let annotated = bad.iter().map(|it| {
             let mut object = it.value().clone();

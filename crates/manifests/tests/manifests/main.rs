@@ -12,7 +12,7 @@ use berth_manifests::{Document, Documents};
 
 #[track_caller]
 fn documents(text: &str) -> Vec<Document> {
-    let Documents { read, errors } = Documents::parse("f", text);
+    let Documents { read, errors, .. } = Documents::parse("f", text);
     assert_eq!(errors, []);
     read
 }

@@ -115,7 +115,7 @@ fn samples() -> Vec<String> {
 
 /// Hands a file to everything that reads one.
 fn use_in_every_way(text: &str) {
-    let Documents { read, errors } = Documents::parse("f", text);
+    let Documents { read, errors, .. } = Documents::parse("f", text);
     let lines = text.replace("\r\n", "\n").split(['\n', '\r']).count();
     assert!(errors.iter().all(|it| (1..=lines + 1).contains(&it.line.unwrap())), "{errors:?}");
 
@@ -125,7 +125,9 @@ fn use_in_every_way(text: &str) {
         allowed: &[],
         environment: &environment,
     };
-    for finding in lint::lint(&read, Loader::default(), options).findings {
+    for finding in
+        lint::lint(&berth_manifests::Input::of_text("f", text), Loader::default(), options).findings
+    {
         assert!(
             (1..=lines).contains(&finding.line)
                 && finding.excerpt.text.get(finding.excerpt.mark.clone()).is_some(),

@@ -58,7 +58,9 @@ fn every_form_reads_as_the_clean_file_does_as_manifests_and_as_a_snapshot() {
     fs::write(nested.join(".hidden.yaml"), "{").unwrap();
     for (form, bytes) in forms() {
         fs::write(nested.join("nodes.YML"), bytes).unwrap();
-        let read = berth_manifests::read(&[folder.path().to_owned()])
+        let read = berth_manifests::Input::read(&[folder.path().to_owned()], &[])
+            .documents()
+            .manifests()
             .unwrap_or_else(|errors| panic!("{form}: {errors:?}"));
         let objects = read.iter().flat_map(berth_manifests::Document::objects);
         let seen: Vec<_> = objects
@@ -103,6 +105,12 @@ fn a_mistake_gets_its_line_and_cause_and_hides_no_other_document() {
         ("a:\n  b: 1\n  \tc: 2\n", 3, "indented with a tab"),
         ("a:\u{a0}1\nb: 2\n", 1, "no-break space after a colon"),
         ("a: 1\nb:\u{a0}2\nc: 3\n", 2, "no-break space after a colon"),
+        ("a:\n  b:\u{a0}1\n", 2, "no-break space after a colon"),
+        ("a:\n-\u{a0}b: 1\n", 2, "no-break space after a dash"),
+        ("a:\n- b: 1\n-\u{a0}b\n", 3, "no-break space after a dash"),
+        ("a:\n\u{a0}\u{a0}b: 1\n", 2, "no-break space"),
+        ("a:\n  b: 1\n \u{a0}c: 2\n", 3, "no-break space"),
+        ("a: \u{a0}1\n", 1, "no-break space"),
         ("a: 1\nb: 2\na: 3\n", 3, "duplicate key \"a\""),
         ("{\n\"a\": 1,\n\"a\": 2\n}\n", 3, "duplicate key \"a\""),
         ("a: 1\n{{- if .Values.b }}\nb: 2\n{{- end }}\n", 2, "template"),
@@ -119,7 +127,7 @@ fn a_mistake_gets_its_line_and_cause_and_hides_no_other_document() {
         ("a: &a [*a]\n", 1, "alias"),
         ("a: 1\nb: .inf\n", 2, "put it in quotes"),
     ] {
-        let Documents { read, errors } =
+        let Documents { read, errors, .. } =
             Documents::parse("f", &format!("first: 1\n---\n{text}---\nlast: 1\n"));
         let [error] = &errors[..] else { panic!("{text:?} gave {errors:?}") };
         assert!(error.message.contains(cause), "{text:?} gave {error}");
@@ -170,7 +178,7 @@ fn aliases_may_grow_with_the_file_and_no_faster() {
 
 #[test]
 fn a_damaged_object_in_a_row_of_them_hides_no_other() {
-    let Documents { read, errors } =
+    let Documents { read, errors, .. } =
         Documents::parse("f", "{\"a\": 1}\n{\"a\": 2}\n{\"a\": ]}\n{\"a\": 4}\n");
     assert_eq!(
         (read.len(), errors.iter().map(|it| it.line).collect::<Vec<_>>()),

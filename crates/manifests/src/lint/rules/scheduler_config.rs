@@ -26,7 +26,9 @@ kind: KubeSchedulerConfiguration
 
 fn check(subject: &Subject, report: &mut Reporter) {
     let (object, context) = (subject.object, subject.context);
-    let policy_of = |key: &str| context.scheduler_entries.get(&(object.name(), key)).copied();
+    let policy_of = |key: &str| {
+        context.scheduler_entries.get(&[object.name(), key].map(str::to_owned)).map(String::as_str)
+    };
     let (all, unreadable) =
         embedded::scheduler_configurations(object, |key| policy_of(key).is_some());
     for entry in unreadable {

@@ -1,0 +1,210 @@
+//! Folders and streams as other tools leave them.
+
+use serde_json::Value;
+
+use crate::run::berth;
+
+const NODES: &str = r#"{"kind": "NodeList", "apiVersion": "v1", "items": [{"metadata": {"name": "a"}, "status": {"allocatable": {"cpu": "2", "pods": "9"}}}]}"#;
+
+const APP: &str = "apiVersion: v1
+kind: Pod
+metadata: {name: web}
+spec: {containers: [{name: app, image: web}]}
+";
+
+/// None is a Kubernetes object.
+const OTHERS: [(&str, &[u8]); 6] = [
+    ("all/version.json", br#"{"info": {"major": "1"}, "string": "v1.34.3"}"#),
+    ("all/groups.json", br#"[{"name": "apps", "kind": "APIGroup"}]"#),
+    ("all/tsconfig.json", b"{\n  // A comment.\n  \"strict\": true,\n}"),
+    ("all/pipeline.yaml", b"kind: pipeline\nsteps: []\n"),
+    ("all/dashboards.yaml", b"apiVersion: 1\nproviders: []\n"),
+    ("all/page.yaml", b"{% if debug %}\nlevel: 3\n{% endif %}\n"),
+];
+
+#[test]
+fn other_tools_files_in_a_folder_are_passed_over_with_one_note() {
+    let with = |name, text: &'static str| {
+        [&OTHERS[..], &[("nodes.json", NODES.as_bytes()), (name, text.as_bytes())]].concat()
+    };
+    for (args, files) in [
+        ("audit --snapshot all", with("all/nodes.json", NODES)),
+        ("explain -f all --snapshot nodes.json", with("all/app.yaml", APP)),
+        ("render -f all", with("all/app.yaml", APP)),
+    ] {
+        let ran = berth(args, &files);
+        assert_eq!(ran.code, 0, "{args}: {}", ran.stderr);
+        assert!(
+            ran.stderr
+                .starts_with("note: passed over what is not a Kubernetes object in 6 files: all/"),
+            "{}",
+            ran.stderr
+        );
+    }
+    assert_eq!(berth("lint -f all", &with("all/app.yaml", APP)).code, 0);
+}
+
+#[test]
+fn a_broken_object_in_a_folder_and_a_named_file_are_never_passed_over() {
+    for broken in [
+        "kind: Pod\nmetadata: {name: web}\n",
+        "metadata: {name: web}\nspec: {}\n",
+        "apiVersion: v1\nkind: [Pod\n",
+    ] {
+        let files = [("all/nodes.json", NODES.as_bytes()), ("all/web.yaml", broken.as_bytes())];
+        for args in ["audit --snapshot all", "render -f all"] {
+            assert!(
+                berth(args, &files).errors(2).starts_with("error: all/web.yaml:"),
+                "{args}: {broken}"
+            );
+        }
+    }
+    for args in ["audit --snapshot all/version.json", "render -f all/version.json"] {
+        assert!(berth(args, &OTHERS).errors(2).contains("not a Kubernetes object"), "{args}");
+    }
+}
+
+#[test]
+fn a_cluster_info_dump_is_read_past_its_logs() {
+    let pods = |namespace: &str| {
+        let pod = format!(
+            r#"{{"metadata": {{"name": "web", "namespace": "{namespace}"}}, "spec": {{"containers": [{{"name": "app"}}]}}}}"#
+        );
+        format!("{{\"kind\": \"PodList\", \"apiVersion\": \"v1\", \"items\": [{pod}]}}\n")
+            .into_bytes()
+    };
+    let log = |content: &[u8]| {
+        let marker = |word| {
+            format!("==== {word} logs for container app of pod default/web ====\n").into_bytes()
+        };
+        [marker("START"), content.to_vec(), marker("END")].concat()
+    };
+    let noise = b"{\"kind\": \"Pod\"} \xff\0\n".repeat(100_000);
+    let dump = [
+        NODES.into(),
+        pods("kube-system"),
+        log(&noise),
+        log(b"no line end"),
+        pods("default"),
+        log(b""),
+    ]
+    .concat();
+    let report: Value = serde_json::from_str(
+        &berth("explain pods -A -o json --snapshot dump", &[("dump", &dump)]).output(),
+    )
+    .unwrap();
+    assert_eq!(report["results"].as_array().unwrap().len(), 2);
+    assert!(report["notChecked"].to_string().contains("like a cluster-info dump without -A"));
+
+    assert!(
+        berth("audit --snapshot dump", &[("dump", &dump[..dump.len() / 2])])
+            .errors(2)
+            .contains("cut short")
+    );
+    let as_yaml = [APP.into(), log(b"a line\n")].concat();
+    assert!(
+        berth("audit --snapshot dump", &[("dump", &as_yaml)])
+            .errors(2)
+            .contains("--output-directory")
+    );
+}
+
+#[test]
+fn a_helm_chart_gets_its_advice_once() {
+    let template = b"kind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n---\n{{- if .Values.a }}\nkind: Service\n{{- end }}\n";
+    let chart: [(&str, &[u8]); 6] = [
+        ("app/Chart.yaml", b"apiVersion: v2\nname: app\n"),
+        ("app/values.yaml", b"replicas: 1\n"),
+        ("app/templates/a.yaml", template),
+        ("app/templates/b.yaml", template),
+        ("app/charts/db/Chart.yaml", b"apiVersion: v2\nname: db\n"),
+        ("app/charts/db/templates/a.yaml", template),
+    ];
+    for args in [
+        "lint -f app",
+        "render -f app",
+        "convert -f app/templates",
+        "lint app/templates/a.yaml app/templates/b.yaml",
+    ] {
+        let ran = berth(args, &chart);
+        let advice = "error: app: this is a Helm chart; render it first with helm template app, and pipe that to -f -\n";
+        assert_eq!((ran.code, &*ran.stderr), (2, advice), "{args}");
+    }
+    assert_eq!(berth("render -f a.yaml", &[("a.yaml", template)]).errors(2).lines().count(), 1);
+}
+
+#[test]
+fn a_kustomization_is_never_read_unbuilt() {
+    let kustomization =
+        "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources: [web.yaml]\n";
+    let files =
+        [("app/kustomization.yaml", kustomization.as_bytes()), ("app/web.yaml", APP.as_bytes())];
+    for command in ["explain", "plan", "render", "convert", "lint"] {
+        for flag in ["-f", "-k"] {
+            let ran = crate::run::berth_with(
+                &[("PATH", "absent")],
+                &format!("{command} {flag} app"),
+                &files,
+            );
+            assert!(
+                ran.code == 2 && ran.stderr.contains("neither kustomize nor kubectl is installed"),
+                "{command} {flag}: {}",
+                ran.stderr
+            );
+        }
+    }
+    assert!(
+        berth("render -k .", &files)
+            .errors(2)
+            .contains("-k needs a folder with a kustomization.yaml")
+    );
+    let joined = format!("{APP}---\n{kustomization}");
+    assert!(
+        berth("render -f all.yaml", &[("all.yaml", joined.as_bytes())])
+            .errors(2)
+            .contains("must be built")
+    );
+
+    let fluxs =
+        "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: app}\n";
+    assert_eq!(
+        berth("render -f app", &[("app/kustomization.yaml", fluxs.as_bytes())]).stdout,
+        fluxs
+    );
+}
+
+#[test]
+fn two_definitions_of_an_object_are_never_merged_or_dropped_silently() {
+    let run = |command: &str, second: &str| {
+        let files = [
+            ("nodes.json", NODES.as_bytes()),
+            ("all/a.yaml", APP.as_bytes()),
+            ("all/b.yaml", second.as_bytes()),
+        ];
+        berth(&format!("{command} -f all"), &files)
+    };
+    let (explain, other) =
+        ("explain --snapshot nodes.json", APP.replace("image: web", "image: other"));
+    assert!(
+        run(explain, &other)
+            .errors(2)
+            .starts_with("error: all/b.yaml:3: Pod web: is defined differently at all/a.yaml:3;")
+    );
+    let same = run(explain, &APP.replace("{name: web}", "{name: web, namespace: default}"));
+    assert!(
+        same.code == 0 && same.stderr.contains("is defined the same at all/a.yaml:3"),
+        "{}",
+        same.stderr
+    );
+    assert_eq!(
+        run(explain, &other.replace("{name: web}", "{name: web, namespace: shop}")).stderr,
+        ""
+    );
+
+    let rendered = run("render", &other);
+    assert!(
+        rendered.stderr.contains("is defined differently")
+            && rendered.stdout.contains("image: other")
+    );
+    assert!(run("lint -o json", &other).output().contains("objects that have several (Pod web)"));
+}

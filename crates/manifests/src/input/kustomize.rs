@@ -1,0 +1,145 @@
+//! A folder that has a kustomization, which the user's own kustomize builds.
+
+use std::{
+    collections::HashSet,
+    fs, io,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use berth_yaml::files;
+use serde_json::Value;
+
+use super::File;
+
+const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+/// Each with the argument that builds. The first that is installed is used.
+const PROGRAMS: [(&str, &str); 2] = [("kustomize", "build"), ("kubectl", "kustomize")];
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error(
+        "a kustomization must be built, and neither kustomize nor kubectl is installed; install one, or pass built manifests"
+    )]
+    NotInstalled,
+    #[error("cannot run {0}: {1}")]
+    CannotRun(&'static str, io::Error),
+    #[error(
+        "{program} cannot build it: {why}; if it needs flags, build it yourself and pipe that to -f -"
+    )]
+    Failed { program: &'static str, why: String },
+    #[error("what it builds cannot be read: {0}")]
+    Unreadable(#[from] files::Error),
+}
+
+pub(super) struct Kustomization {
+    /// Its file.
+    pub(super) path: PathBuf,
+    /// Null if it cannot be parsed, which is for kustomize to report.
+    content: Value,
+}
+
+impl Kustomization {
+    /// The one in this file, if the file is named as one.
+    pub(super) fn at(path: &Path) -> Option<Self> {
+        if !FILE_NAMES.iter().any(|it| path.ends_with(it)) || !path.is_file() {
+            return None;
+        }
+        let text = files::open(path).and_then(|(reader, size)| files::read_text(reader, size));
+        let content = text.ok().and_then(|it| berth_yaml::parse_one(&it).ok()).unwrap_or_default();
+        // Flux has a kind of this name, and its objects are often saved under it.
+        let is_fluxs = content["apiVersion"].as_str().is_some_and(|it| it.contains("fluxcd.io"));
+        (!is_fluxs).then(|| Self { path: path.to_owned(), content })
+    }
+
+    pub(super) fn of_folder(folder: &Path) -> Option<Self> {
+        FILE_NAMES.iter().find_map(|name| Self::at(&folder.join(name)))
+    }
+
+    /// The one that has this file as a patch, which means nothing by itself.
+    pub(super) fn patched_by(path: &Path) -> Option<Self> {
+        let file = fs::canonicalize(path).ok()?;
+        path.ancestors().skip(1).filter_map(Self::of_folder).find(|it| {
+            let patches =
+                ["patches", "patchesStrategicMerge", "patchesJson6902"].map(|key| &it.content[key]);
+            it.content["kind"] != "Component" && it.paths_in(patches.into()).any(|it| it == file)
+        })
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    /// Whether a path is in or below its folder.
+    pub(super) fn contains(&self, path: &Path) -> bool {
+        path.starts_with(self.folder())
+    }
+
+    /// The files and folders that it refers to, in any field.
+    fn references(&self) -> impl Iterator<Item = PathBuf> {
+        self.paths_in(vec![&self.content])
+    }
+
+    fn paths_in<'a>(&'a self, mut pending: Vec<&'a Value>) -> impl Iterator<Item = PathBuf> {
+        let mut texts = Vec::new();
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::Array(items) => pending.extend(items),
+                Value::Object(members) => {
+                    pending.extend(
+                        members.values().filter(|it| !it.is_string()).chain(members.get("path")),
+                    );
+                }
+                _ => texts.extend(value.as_str()),
+            }
+        }
+        texts.into_iter().filter_map(|it| fs::canonicalize(self.folder().join(it)).ok())
+    }
+
+    pub(super) fn names(&self, path: &Path) -> bool {
+        fs::canonicalize(path).is_ok_and(|path| self.references().any(|it| it == path))
+    }
+
+    pub(super) fn build(&self) -> Result<File, Error> {
+        // With the dot, a folder cannot be taken for a flag or for a repository's address.
+        let folder = Path::new(".").join(self.folder());
+        for (program, verb) in PROGRAMS {
+            let output =
+                match Command::new(program).arg(verb).arg(&folder).stdin(Stdio::null()).output() {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                    outcome => outcome.map_err(|error| Error::CannotRun(program, error))?,
+                };
+            if !output.status.success() {
+                let said = String::from_utf8_lossy(&output.stderr);
+                let lines = said.lines().filter(|it| !it.starts_with("# Warning"));
+                let words: Vec<_> = lines.flat_map(str::split_whitespace).collect();
+                let why = words
+                    .join(" ")
+                    .trim_start_matches("Error: ")
+                    .trim_start_matches("error: ")
+                    .to_owned();
+                return Err(Error::Failed { program, why });
+            }
+            return Ok(File {
+                name: format!("<kustomize build {}>", self.folder().display()),
+                text: files::read_text(&output.stdout[..], 0)?,
+                kustomization: Some(files::name(&self.path)),
+                ..File::default()
+            });
+        }
+        Err(Error::NotInstalled)
+    }
+}
+
+/// Those that are applied by themselves: the overlays, and not their bases or components.
+pub(super) fn outermost(all: &[Kustomization]) -> impl Iterator<Item = &Kustomization> {
+    let referred: HashSet<_> = all.iter().flat_map(Kustomization::references).collect();
+    let is_part = move |it: &Kustomization| {
+        it.content["kind"] == "Component"
+            || fs::canonicalize(it.folder()).is_ok_and(|it| referred.contains(&it))
+    };
+    // If each is a part of another, kustomize has an error to report.
+    let has_whole = !all.iter().all(&is_part);
+    all.iter().filter(move |it| !has_whole || !is_part(it))
+}
