@@ -23,3 +23,16 @@ jobs:
       - uses: ./.github/actions/check
         with:
           name: ci
+
+  plugin:
+    strategy:
+      matrix:
+        runner: [macos-15, windows-2025]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/rust
+      - run: cargo run --locked --package kubectl-berth --bin berth -- lint --deny-warnings -f examples/tainted-nodes

@@ -1,5 +1,5 @@
 image:
-  # The default is what `cargo xtask image` builds. Push it to a registry of yours and name that.
+  # A release's chart names that release's image. In the repository, it is what `cargo xtask image` builds.
   # It is the sidecar of waitForIdle too, so those pods must be able to pull it in their own namespaces.
   repository: localhost/berth
   tag: dev
@@ -54,6 +54,11 @@ scheduler:
   image: ""
   resources:
     requests: {cpu: 100m, memory: 128Mi}
+
+rbac:
+  # Who may list PlacementProfiles and PlacementPools, in order to name them in their pods. These are
+  # a ClusterRoleBinding's subjects, such as {kind: Group, name: developers}.
+  viewers: []
 
 crds:
   # They are upgraded with the release, and stay when it is uninstalled.

@@ -12,12 +12,7 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Install the oldest Rust that Berth supports
-      shell: bash
-      run: |
-        version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-        rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
-        rustup default "$version"
+    - uses: ./.github/actions/rust
     - name: Run .ci/run
       shell: bash
       env:

@@ -11,6 +11,7 @@ pub mod image;
 pub mod install;
 pub mod markdown;
 pub mod package;
+pub mod recording;
 mod reference;
 pub mod story;
 pub mod stream;

@@ -7,7 +7,7 @@ use clap::Parser;
 use xtask::{
     bench, build,
     command::Run,
-    demo, generate, image, package, test,
+    demo, generate, image, package, recording, test,
     tools::{Program, locate},
 };
 
@@ -27,6 +27,8 @@ enum Task {
         #[arg(long, conflicts_with = "stop")]
         empty: bool,
     },
+    /// Record berth at work on a local cluster, as the picture in the README
+    Record,
     /// Run the tests, on real Kubernetes components
     Test(test::Settings),
     /// Write target/berth-image.tar, tagged localhost/berth:dev
@@ -53,6 +55,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo { stop: true, .. } => demo::stop(),
         Task::Demo { control_plane, empty, .. } => demo::run(control_plane, empty),
+        Task::Record => recording::run(),
         Task::Test(settings) => test::run(&settings),
         Task::Image => {
             image::release().map(|path| println!("Wrote {} ({})", path.display(), image::BERTH))

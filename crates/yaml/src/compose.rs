@@ -38,8 +38,8 @@ pub fn outline(text: &str, dialect: Dialect) -> Outline {
     let mut composer =
         Composer { locates: true, ..Composer::new(&masked, &mut unlimited, dialect) };
     match composer.document() {
-        Ok(root) => Outline { place: Place { end: None, ..root.place }, children: root.outline },
-        Err(_) => Outline { place: Place::FIRST, children: None },
+        Ok(root) => Outline::new(Place { end: None, ..root.place }, root.outline),
+        Err(_) => Outline::new(Place::FIRST, None),
     }
 }
 
@@ -62,6 +62,8 @@ struct Composer<'a> {
     items: Option<ItemSink<'a>>,
     /// Whether to make the outline, and not the value.
     locates: bool,
+    /// Those in the outline.
+    keys: HashSet<Arc<str>>,
     dialect: Dialect,
     /// Whether this is below [`Dialect::text_keys_below`].
     has_text_keys: bool,
@@ -93,6 +95,7 @@ impl<'a> Composer<'a> {
             budget,
             items: None,
             locates: false,
+            keys: HashSet::new(),
             dialect,
             has_text_keys: false,
         }
@@ -118,10 +121,8 @@ impl<'a> Composer<'a> {
     }
 
     fn document(&mut self) -> Result<Node, Error> {
-        // These are never valid in YAML, and a terminal would act on them.
-        let is_banned = |c: char| c.is_control() && !matches!(c, '\n' | '\t' | '\u{85}');
-        if let Some((at, c)) =
-            self.source.text.char_indices().find(|(_, c)| !self.locates && is_banned(*c))
+        if !self.locates
+            && let Some((at, c)) = control_character(&self.source.text)
         {
             let line = self.source.text[..at].matches('\n').count() + 1;
             let message = format!("it has the control character {}; remove it", c.escape_unicode());
@@ -199,7 +200,7 @@ impl<'a> Composer<'a> {
                     sink(before, item.value).map_err(|kind| error(item.place, kind))?;
                 }
                 _ if self.locates => {
-                    outline.items.push(Outline { place: item.place, children: item.outline });
+                    outline.items.push(Outline::new(item.place, item.outline));
                 }
                 _ => items.push(item.value),
             }
@@ -241,7 +242,7 @@ impl<'a> Composer<'a> {
             (size, height) =
                 (size + value.size + key.len() / BYTES_PER_VALUE, height.max(value.height));
             if self.locates {
-                locate(&mut outline, (!is_merge).then_some(key), at, value);
+                locate(&mut outline, (!is_merge).then(|| self.shared(&key)), at, value);
             } else if is_merge {
                 for (key, value) in merge(value.value)
                     .ok_or_else(|| syntax_error(at, "<< needs a mapping, or a list of them"))?
@@ -259,6 +260,12 @@ impl<'a> Composer<'a> {
         Ok(self.collection(members.into(), outline, place, size, height))
     }
 
+    fn shared(&mut self, key: &str) -> Arc<str> {
+        let shared = self.keys.get(key).cloned().unwrap_or_else(|| key.into());
+        self.keys.insert(shared.clone());
+        shared
+    }
+
     fn collection(
         &self,
         value: Value,
@@ -267,9 +274,19 @@ impl<'a> Composer<'a> {
         size: usize,
         height: usize,
     ) -> Node {
-        let outline = self.locates.then(|| Arc::new(outline));
+        let outline = self.locates.then(|| outline.finish());
         Node { value, place: Place { end: None, ..place }, outline, size, height: height + 1 }
     }
+}
+
+/// The first of those that are never valid in YAML, and that a terminal would act on.
+fn control_character(text: &str) -> Option<(usize, char)> {
+    // Counting, which cannot stop early, runs at the speed of memory.
+    let is_suspect = |byte: &u8| matches!(byte, 0..=8 | 11..=31 | 0x7f | 0xc2);
+    if text.bytes().filter(is_suspect).count() == 0 {
+        return None;
+    }
+    text.char_indices().find(|(_, c)| c.is_control() && !matches!(c, '\n' | '\t' | '\u{85}'))
 }
 
 fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Value> {
@@ -298,10 +315,10 @@ fn merge(value: Value) -> Option<Vec<(String, Value)>> {
 }
 
 /// Records a member's place, or with no key those of what is merged.
-fn locate(outline: &mut Children, key: Option<String>, at: Place, value: Node) {
+fn locate(outline: &mut Children, key: Option<Arc<str>>, at: Place, value: Node) {
     if let Some(key) = key {
-        let member = Outline { place: at.with(value.place), children: value.outline };
-        outline.members.insert(key, member);
+        let member = Outline::new(at.with(value.place), value.outline);
+        outline.members.push((key, member));
     } else if let Some(source) = value.outline {
         let listed = source.items.iter().rev().filter_map(|it| it.children.as_ref());
         outline.members.extend(listed.chain([&source]).flat_map(|it| it.members.clone()));

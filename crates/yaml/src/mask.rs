@@ -20,6 +20,9 @@ pub(crate) struct Masked<'a> {
 
 impl<'a> Masked<'a> {
     pub(crate) fn new(text: &'a str, has_variables: bool) -> Self {
+        if !has_variables && !["-,", "-]", "-}"].iter().any(|it| text.contains(it)) {
+            return Self { text: text.into(), places: Vec::new() };
+        }
         let (mut masked, mut places, mut start, mut open) = (String::new(), Vec::new(), 0, 0_usize);
         for (at, found) in text.match_indices(['-', '{', '}', '\n']) {
             let (before, after) = (&text[..at], &text[at + 1..]);

@@ -1,9 +1,12 @@
 //! The chart, as the API server sees it. `kubelets` runs it.
 
-use serde_json::Value;
-use xtask::command::Run;
+use std::collections::BTreeSet;
 
-use crate::world::{World, assert_contains, items, yaml};
+use berth_core::model::kind::Kind;
+use serde_json::Value;
+use xtask::{cluster::text, command::{Run, eventually}};
+
+use crate::world::{World, assert_contains, items, pod, yaml};
 
 const INSTALL: &str = "upgrade --install berth charts/berth -n berth-system";
 
@@ -75,4 +78,39 @@ fn the_chart_is_deterministic_restricted_and_grants_little() {
     for arg in ["--certificate-secret=theirs", "--excluded-namespaces=a,b"] {
         assert!(items(&args).contains(&yaml(arg)), "{args}");
     }
+}
+
+#[test]
+fn the_reader_role_is_enough_for_every_question_and_teams_can_list_what_they_name() {
+    let world = World::without_crds("chart-roles");
+    world.add_namespace("berth-system").unwrap();
+    world.add_node("a").unwrap();
+    let team = "--set rbac.viewers[0].kind=Group --set rbac.viewers[0].name=team";
+    world.helm(&format!("{INSTALL} {team}")).unwrap().text().unwrap();
+    let may = |what: &str, who: &str| world.kubectl(&format!("auth can-i {what} {who}"));
+
+    let rules = world.get("clusterrole berth-reader").unwrap()["rules"].take();
+    let granted: BTreeSet<_> = items(&rules).iter().flat_map(|it| items(&it["resources"])).map(text).collect();
+    assert_eq!(granted, Kind::ALL.iter().map(|it| it.plural()).collect());
+    assert!(items(&rules).iter().all(|it| it["verbs"] == yaml("[list]")));
+    assert!(!world.get("clusterrolebindings").unwrap().to_string().contains("berth-reader"));
+
+    world.run("create serviceaccount ci");
+    world.run("create clusterrolebinding ci --clusterrole berth-reader --serviceaccount default:ci");
+    eventually("the role", || may("list nodes", "--as system:serviceaccount:default:ci")).unwrap();
+    let claims = "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}], resourceClaims: [{name: gpu, resourceClaimName: gpu}]}";
+    world.put(&pod("default", "web", claims));
+    let kubeconfig = world.kubeconfig_for("default", "ci");
+    let lint = format!("lint --cluster -f {}/examples/tainted-nodes", xtask::build::root().display());
+    for command in ["explain pods -A", "explain node/a", "plan --drain --node a", "drain a", "audit", "snapshot", &lint] {
+        let printed = world.berth(&format!("{command} --kubeconfig {}", kubeconfig.display()));
+        assert!(matches!(printed.code, Some(0 | 1)) && !printed.stdout.contains("may not"), "{command}: {}", printed.stderr);
+    }
+
+    for kind in ["placementprofiles", "placementpools"] {
+        may(&format!("list {kind}"), "--as member --as-group team").unwrap();
+        may(&format!("patch {kind}"), "--as member --as-group team").unwrap_err();
+        may(&format!("list {kind}"), "--as stranger").unwrap_err();
+    }
+    may("list schedulerpolicies", "--as member --as-group team").unwrap_err();
 }

@@ -5,6 +5,7 @@
 #![cfg(test)]
 
 mod access;
+mod action;
 mod admission;
 mod agreement;
 mod causes;

@@ -159,7 +159,7 @@ impl Document {
             let Some(child) = child else { break };
             here = child;
         }
-        let place = here.place;
+        let place = here.place();
         let line = self.origin.part.offset + place.line;
         let column =
             |at: usize| (self.origin.part.bytes.start + at).saturating_sub(self.start_of(line));

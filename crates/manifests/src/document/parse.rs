@@ -1,11 +1,11 @@
 //! From the text of files to their documents.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use berth_yaml::{AliasBudget, TEMPLATE_ADVICE};
 
 use super::{Document, Origin, Packed, dialect};
-use crate::{Diagnostic, Input, input::is_foreign};
+use crate::{Diagnostic, Input, Object, input::is_foreign};
 
 /// Documents of any sort, and why others could not be read.
 #[derive(Debug)]
@@ -82,11 +82,18 @@ impl Documents {
     /// another tool's, in a folder.
     #[must_use]
     pub fn objects_only(mut self) -> Self {
+        let is_typed = |it: &&Document| it.objects().iter().any(Object::is_typed);
+        let with_objects: HashSet<_> =
+            self.read.iter().filter(is_typed).map(|it| it.file().to_owned()).collect();
         self.read.retain(|document| {
             let Some(nameless) = document.objects().into_iter().find(|it| !it.is_typed()) else {
                 return true;
             };
-            if document.origin.file.is_found && is_foreign(&document.value) {
+            // Beside objects, it is likely a part of one that a stray `---` has cut off.
+            if document.origin.file.is_found
+                && is_foreign(&document.value)
+                && !with_objects.contains(document.file())
+            {
                 self.passed_over.push(document.file().to_owned());
             } else {
                 self.errors.push(

@@ -168,7 +168,9 @@ impl Explainer<'_> {
                 why.unwrap_or_default()
             );
             explanation.note(Topic::Remark, message);
-        } else if self.state.nodes().iter().all(|it| it.node.allocatable.get(&wanted) == 0) {
+        } else if !explanation.has_advice()
+            && self.state.nodes().iter().all(|it| it.node.allocatable.get(&wanted) == 0)
+        {
             let advice = format!(
                 "No node offers {resource}. Run its device plugin on a node that has the hardware, or add such a node."
             );

@@ -17,7 +17,7 @@ pub(super) fn node_remover(taint: &Taint) -> Option<&'static str> {
         "ToBeDeletedByClusterAutoscaler" => "cluster-autoscaler",
         "cloud.google.com/impending-node-termination" => "GKE",
         key if key.starts_with("aws-node-termination-handler/") => {
-            "AWS, says its Node Termination Handler,"
+            "The AWS Node Termination Handler"
         }
         _ => return None,
     })
@@ -94,7 +94,9 @@ pub(super) fn advise(
         taint.key,
         word(node.name())
     );
-    explanation.note(Topic::Advice, advice);
+    if node_remover(taint).is_none() {
+        explanation.note(Topic::Advice, advice);
+    }
     if explanation.verdict.causes.first().is_some_and(|it| it.reasons.len() == 1) {
         return Some(format!(". {remover}"));
     }
