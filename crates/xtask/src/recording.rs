@@ -48,7 +48,10 @@ impl Recording {
         let mut style = "    @keyframes absent { from, to { visibility: hidden } }\n".to_owned();
         for (number, (at, _)) in (1..).zip(&self.0) {
             let seconds = at.as_secs_f32();
-            writeln!(style, "    text > tspan:nth-of-type({number}) {{ animation: absent {seconds:.1}s }}")?;
+            writeln!(
+                style,
+                "    text > tspan:nth-of-type({number}) {{ animation: absent {seconds:.1}s }}"
+            )?;
         }
         let lines: Vec<_> = self.0.iter().map(|it| it.1.as_str()).collect();
         let still = anstyle_svg::Term::new().render_svg(&lines.join("\n"));
@@ -65,14 +68,22 @@ pub fn run() -> Result<()> {
     cluster.apply_example("safe-drain/app.yaml")?;
     cluster.apply_example("tainted-nodes/function.yaml")?;
     cluster.wait_until("deployment storefront", |it| it["status"]["readyReplicas"] == 1)?;
-    cluster.wait_until("pods -n openfaas-fn", |it| items(&it["items"][0]["status"]["conditions"]).len() == 1)?;
+    cluster.wait_until("pods -n openfaas-fn", |it| {
+        items(&it["items"][0]["status"]["conditions"]).len() == 1
+    })?;
     let pods = cluster.get("pods -l app=storefront")?;
 
     let mut recording = Recording::default();
     let explained = recording.run(&cluster, &binaries.berth, "explain pods -A")?;
     let drain = format!("drain {} --yes", text(&pods["items"][0]["spec"]["nodeName"]));
-    let ([tally], drained) = traffic::during(&cluster, ["storefront"], || recording.run(&cluster, &binaries.berth, &drain))?;
-    ensure!((explained, drained, tally.lost) == (Some(1), Some(0), 0), "{:#?}\n{tally:?}", recording.0);
+    let ([tally], drained) = traffic::during(&cluster, ["storefront"], || {
+        recording.run(&cluster, &binaries.berth, &drain)
+    })?;
+    ensure!(
+        (explained, drained, tally.lost) == (Some(1), Some(0), 0),
+        "{:#?}\n{tally:?}",
+        recording.0
+    );
 
     fs::write(build::root().join(PICTURE), recording.svg()?)?;
     println!("Wrote {PICTURE}");

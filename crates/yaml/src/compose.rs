@@ -9,7 +9,7 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 use serde_json::{Map, Value};
 
 use crate::{
-    AliasBudget, Dialect, Error, ErrorKind, ItemSink,
+    AliasBudget, Dialect, Error, ErrorKind, Item, ItemSink,
     cause::{explained, no_break_space},
     limits::DEPTH,
     mask::Masked,
@@ -196,8 +196,8 @@ impl<'a> Composer<'a> {
             };
             (size, height) = (size + item.size, height.max(item.height));
             match (before, &mut self.items) {
-                (Some(before), Some(sink)) => {
-                    sink(before, item.value).map_err(|kind| error(item.place, kind))?;
+                (Some(list), Some(sink)) => {
+                    sink(Item { value: item.value, line: item.place.line, list });
                 }
                 _ if self.locates => {
                     outline.items.push(Outline::new(item.place, item.outline));

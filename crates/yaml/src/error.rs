@@ -36,9 +36,6 @@ pub enum ErrorKind {
     TooManyCopies,
     #[error("it is nested more than {DEPTH} deep, which no manifest needs")]
     TooDeep,
-    /// The caller rejected a list's item, with this message.
-    #[error("{0}")]
-    Item(String),
 }
 
 /// Why text does not give exactly one document.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, value::RawValue};
 
-use crate::{ItemSink, limits::DEPTH, scalar};
+use crate::{Item, ItemSink, limits::DEPTH, scalar};
 
 /// Gives `None` for text that is not JSON, repeats a key or is too deep.
 pub(crate) fn value(text: &str) -> Option<Value> {
@@ -20,7 +20,7 @@ fn value_inside(depth: usize, text: &str) -> Option<Value> {
 }
 
 /// The same, but the document's `items` go to `sink`, which gets none unless all are valid.
-pub(crate) fn value_with_items(text: &str, sink: ItemSink) -> Option<Result<Value, crate::Error>> {
+pub(crate) fn value_with_items(text: &str, sink: ItemSink) -> Option<Value> {
     #[derive(Deserialize)]
     struct List<'a> {
         #[serde(borrow)]
@@ -29,21 +29,19 @@ pub(crate) fn value_with_items(text: &str, sink: ItemSink) -> Option<Result<Valu
     let list =
         serde_json::from_str::<List>(text).ok().filter(|_| text.trim_start().starts_with('{'));
     let Some(list) = list.map(|it| it.items.get()).filter(|it| it.starts_with('[')) else {
-        return value(text).map(Ok);
+        return value(text);
     };
     let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
     let rest = value(&[&text[..offset(list)], "[]", &text[offset(list) + list.len()..]].concat())?;
     let items: Vec<&RawValue> = serde_json::from_str(list).ok()?;
     items.iter().try_for_each(|it| value_inside(2, it.get()).map(drop))?;
-    for item in items {
-        if let Err(kind) = sink(rest.as_object()?, value_inside(2, item.get())?) {
-            return Some(Err(crate::Error {
-                line: text[..offset(item.get())].matches('\n').count() + 1,
-                kind,
-            }));
-        }
+    let (mut line, mut counted) = (1, 0);
+    for item in items.into_iter().map(RawValue::get) {
+        line += text[counted..offset(item)].matches('\n').count();
+        counted = offset(item);
+        sink(Item { value: value_inside(2, item)?, line, list: rest.as_object()? });
     }
-    Some(Ok(rest))
+    Some(rest)
 }
 
 /// A value within this many collections.

@@ -13,8 +13,6 @@ mod outline;
 mod scalar;
 mod split;
 
-use std::fmt::Display;
-
 use serde_json::{Map, Value};
 
 pub use compose::outline;
@@ -64,21 +62,27 @@ pub fn value(text: &str, budget: &mut AliasBudget, dialect: Dialect) -> Result<V
     json::value(text).map_or_else(|| compose::value(text, budget, dialect, None), Ok)
 }
 
-type ItemSink<'a> = &'a mut dyn FnMut(&Map<String, Value>, Value) -> Result<(), ErrorKind>;
+/// One of a document's `items`.
+pub struct Item<'a> {
+    /// Its content.
+    pub value: Value,
+    /// Its line within the document, from 1.
+    pub line: usize,
+    /// The document's other members, or at least those that came before the items.
+    pub list: &'a Map<String, Value>,
+}
 
-/// Reads one document, but hands each of its `items` to `take` rather than keeping it. `take` also
-/// gets the members that came before the items.
-pub fn value_with_items<E: Display>(
+type ItemSink<'a> = &'a mut dyn FnMut(Item);
+
+/// Reads one document, but hands each of its `items` to `take` rather than keeping it.
+pub fn value_with_items(
     text: &str,
     budget: &mut AliasBudget,
     dialect: Dialect,
-    mut take: impl FnMut(&Map<String, Value>, Value) -> Result<(), E>,
+    mut take: impl FnMut(Item),
 ) -> Result<Value, Error> {
-    let mut sink = |before: &Map<String, Value>, item| {
-        take(before, item).map_err(|error| ErrorKind::Item(error.to_string()))
-    };
-    json::value_with_items(text, &mut sink)
-        .unwrap_or_else(|| compose::value(text, budget, dialect, Some(&mut sink)))
+    json::value_with_items(text, &mut take)
+        .map_or_else(|| compose::value(text, budget, dialect, Some(&mut take)), Ok)
 }
 
 /// Reads text that must hold exactly one document.

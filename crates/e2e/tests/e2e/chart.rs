@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use berth_core::model::kind::Kind;
 use serde_json::Value;
-use xtask::{cluster::text, command::{Run, eventually}};
+use xtask::{
+    cluster::text,
+    command::{Run, eventually},
+};
 
 use crate::world::{World, assert_contains, items, pod, yaml};
 
@@ -90,21 +93,36 @@ fn the_reader_role_is_enough_for_every_question_and_teams_can_list_what_they_nam
     let may = |what: &str, who: &str| world.kubectl(&format!("auth can-i {what} {who}"));
 
     let rules = world.get("clusterrole berth-reader").unwrap()["rules"].take();
-    let granted: BTreeSet<_> = items(&rules).iter().flat_map(|it| items(&it["resources"])).map(text).collect();
+    let granted: BTreeSet<_> =
+        items(&rules).iter().flat_map(|it| items(&it["resources"])).map(text).collect();
     assert_eq!(granted, Kind::ALL.iter().map(|it| it.plural()).collect());
     assert!(items(&rules).iter().all(|it| it["verbs"] == yaml("[list]")));
     assert!(!world.get("clusterrolebindings").unwrap().to_string().contains("berth-reader"));
 
     world.run("create serviceaccount ci");
-    world.run("create clusterrolebinding ci --clusterrole berth-reader --serviceaccount default:ci");
+    world
+        .run("create clusterrolebinding ci --clusterrole berth-reader --serviceaccount default:ci");
     eventually("the role", || may("list nodes", "--as system:serviceaccount:default:ci")).unwrap();
     let claims = "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}], resourceClaims: [{name: gpu, resourceClaimName: gpu}]}";
     world.put(&pod("default", "web", claims));
     let kubeconfig = world.kubeconfig_for("default", "ci");
-    let lint = format!("lint --cluster -f {}/examples/tainted-nodes", xtask::build::root().display());
-    for command in ["explain pods -A", "explain node/a", "plan --drain --node a", "drain a", "audit", "snapshot", &lint] {
+    let lint =
+        format!("lint --cluster -f {}/examples/tainted-nodes", xtask::build::root().display());
+    for command in [
+        "explain pods -A",
+        "explain node/a",
+        "plan --drain --node a",
+        "drain a",
+        "audit",
+        "snapshot",
+        &lint,
+    ] {
         let printed = world.berth(&format!("{command} --kubeconfig {}", kubeconfig.display()));
-        assert!(matches!(printed.code, Some(0 | 1)) && !printed.stdout.contains("may not"), "{command}: {}", printed.stderr);
+        assert!(
+            matches!(printed.code, Some(0 | 1)) && !printed.stdout.contains("may not"),
+            "{command}: {}",
+            printed.stderr
+        );
     }
 
     for kind in ["placementprofiles", "placementpools"] {

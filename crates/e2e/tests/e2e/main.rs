@@ -44,6 +44,7 @@ mod scheduler_policies;
 mod scheduling;
 mod sidecars;
 mod status;
+mod stored;
 mod supervised;
 mod supervisors;
 mod surges;

@@ -1,7 +1,5 @@
 //! A document that is kept as JSON text, which takes a tenth of the memory that its values would.
 
-use std::convert::Infallible;
-
 use serde_json::Value;
 
 use super::{Document, Origin, dialect};
@@ -29,9 +27,8 @@ impl Packed {
         budget: &mut berth_yaml::AliasBudget,
     ) -> Result<Option<Self>, Diagnostic> {
         let (text, mut items) = (origin.text(), Vec::new());
-        let parsed = berth_yaml::value_with_items(text, budget, dialect(text), |_, item| {
-            items.push(pack(&item));
-            Ok::<_, Infallible>(())
+        let parsed = berth_yaml::value_with_items(text, budget, dialect(text), |item| {
+            items.push(pack(&item.value));
         });
         let mut rest = parsed.map_err(|error| origin.unparsable(&error))?;
         let is_list = rest["kind"].as_str().is_some_and(|it| it.ends_with("List"));

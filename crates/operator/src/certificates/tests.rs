@@ -43,6 +43,17 @@ fn a_certificate_is_good_for_its_names_until_it_expires() {
 }
 
 #[test]
+fn the_secret_of_the_first_release_is_still_served() {
+    // Its key was made for this file, and protects nothing.
+    let stored = include_str!("../../../e2e/tests/stored/certificate-secret-1.json");
+    let secret: k8s_openapi::api::core::v1::Secret = serde_json::from_str(stored).unwrap();
+    let issued = secret.metadata.creation_timestamp.unwrap().0;
+    assert_eq!(secret.metadata.annotations.unwrap()[super::FORMAT.0], super::FORMAT.1);
+    let read = KeyPairWithCa::read(&secret.data.unwrap(), NAME, issued + DAY).unwrap();
+    assert!(read.expires > issued + DAY * 364);
+}
+
+#[test]
 fn parts_of_two_certificates_are_not_one() {
     for (part, problem) in [("tls.key", "does not go with"), ("ca.crt", "would not accept")] {
         let mut mixed = secret();

@@ -194,6 +194,12 @@ impl<'s> ApiServer<'s> {
         access::check(&bound, operation, self.policies(), namespace, pod.placement_mode()).err()
     }
 
+    /// Frees what has been kept of each template, for a caller that asks about each only once.
+    pub(crate) fn forget_templates(&self) {
+        self.seen.take();
+        self.additions.take();
+    }
+
     /// The part of admission that does not depend on a node, done once for all of a workload's pods.
     fn mutated(&self, template: &PodInfo) -> Created {
         let mut seen = self.seen.borrow_mut();

@@ -73,6 +73,7 @@ impl<'s> KnownCluster<'s> {
     /// may have several templates.
     pub fn of(&self, kind: Kind, json: &[u8]) -> Result<Vec<Feasibility<'s>>, LoadError> {
         let all = Workload::proposed(kind, json).map_err(|it| LoadError::new(Some(kind), &it))?;
+        self.api_server.forget_templates();
         Ok(all.into_iter().map(|it| self.admit(it)).collect())
     }
 

@@ -17,7 +17,7 @@ metadata:
   name: app
   labels: {berth.dev/profile: gpu}
 spec:
-  containers: [{name: app}]
+  containers: [{name: app, image: app}]
 ",
     good: "
 apiVersion: v1
@@ -26,7 +26,7 @@ metadata:
   name: app
   annotations: {berth.dev/profile: gpu}
 spec:
-  containers: [{name: app}]
+  containers: [{name: app, image: app}]
 ",
     check,
 };
