@@ -54,7 +54,9 @@ impl Recording {
             )?;
         }
         let lines: Vec<_> = self.0.iter().map(|it| it.1.as_str()).collect();
-        let still = anstyle_svg::Term::new().render_svg(&lines.join("\n"));
+        let still = anstyle_svg::Term::new()
+            .palette(anstyle_svg::WIN10_CONSOLE)
+            .render_svg(&lines.join("\n"));
         Ok(still.replacen("  </style>", &format!("{style}  </style>"), 1))
     }
 }
