@@ -32,11 +32,16 @@ pub(crate) enum NoPreemption {
 /// What the scheduler would do for a pod that fits no node.
 pub(crate) fn preempt(pod: &PodInfo, state: &mut ClusterState) -> Result<Victims, NoPreemption> {
     let filters = PreFilterState::new(pod, state);
-    let crowded = state
-        .nodes()
-        .iter()
-        .filter(|node| filters.reasons(node).iter().all(Reason::is_due_to_pods));
-    let crowded: Vec<_> = crowded.map(|it| it.index).collect();
+    let (mut crowded, mut clearable) = (Vec::new(), Vec::new());
+    // A nominated pod is no victim, and the scheduler goes on heeding it once the victims have gone.
+    let is_nominee = |it: &Reason| matches!(it, Reason::ExistingAntiAffinity { other, .. } if other.is_waiting());
+    for node in state.nodes() {
+        let reasons = filters.reasons(node);
+        if reasons.iter().all(Reason::is_due_to_pods) {
+            crowded.push(node.index);
+            clearable.extend((!reasons.iter().any(is_nominee)).then_some(node.index));
+        }
+    }
     drop(filters);
     if crowded.is_empty() {
         return Err(NoPreemption::WouldNotHelp);
@@ -48,7 +53,7 @@ pub(crate) fn preempt(pod: &PodInfo, state: &mut ClusterState) -> Result<Victims
         return Err(NoPreemption::NoLowerPriority);
     }
     let candidates =
-        crowded.into_iter().filter_map(|node| victims_on(node, pod, state)).take(SAMPLE);
+        clearable.into_iter().filter_map(|node| victims_on(node, pod, state)).take(SAMPLE);
     candidates.min_by_key(cost).ok_or(NoPreemption::NotEnough)
 }
 

@@ -61,7 +61,6 @@ pub(crate) struct ClusterState<'s> {
     pub(super) promised: HashMap<&'s str, String>,
     placed: Vec<Arc<PodInfo>>,
     pub(super) lowest_priority: i32,
-    pub(super) has_nominations: bool,
     pub(super) devices: DeviceUsage<'s>,
 }
 
@@ -84,13 +83,11 @@ impl<'s> ClusterState<'s> {
             promised: HashMap::new(),
             placed: Vec::new(),
             lowest_priority: i32::MAX,
-            has_nominations: false,
             devices: DeviceUsage::new(&snapshot.devices),
         };
         for pod in &snapshot.pods {
             if let Some(node) = state.nominated_node(pod) {
                 node.nominated.push(pod.clone());
-                state.has_nominations = true;
             }
             state.add(pod);
         }

@@ -14,6 +14,10 @@ const CLAIMS: u32 = 12;
 /// The extended resource that the class `gpu` serves, where its feature gate is on.
 pub(super) const SERVED: &str = "example.com/accelerator";
 
+/// Kubernetes 1.34 keeps a partition's counters when a taint or a constraint turns it down, and can
+/// then miss an allocation that exists. So partitions have no taints, and constraints avoid them.
+const NO_PARTITION: &str = "!has(device.attributes['gpu.example.com'].partition)";
+
 fn object(kind: &str, name: &str, rest: &Value) -> Value {
     overlay(
         json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}}),
@@ -38,7 +42,7 @@ fn device(dice: &mut Dice, index: u32) -> Value {
     })
 }
 
-fn request(dice: &mut Dice) -> Value {
+fn request(dice: &mut Dice, is_constrained: bool) -> Value {
     let expression = dice.pick(&[
         "device.attributes['gpu.example.com'].model == 'large'",
         "device.attributes['gpu.example.com'].numa in [1, 2]",
@@ -48,17 +52,21 @@ fn request(dice: &mut Dice) -> Value {
         "!has(device.attributes['other.example.com'].model)",
     ]);
     let amount = dice.yaml(&["{}", "{}", "{}", "{count: 2}", "{allocationMode: All}"]);
+    let mut all = items(&dice.maybe(45, |_| selectors(expression))).to_vec();
+    all.extend(is_constrained.then(|| json!({"cel": {"expression": NO_PARTITION}})));
     overlay(
         amount,
         &json!({
             "deviceClassName": if dice.chance(5) { "absent" } else { dice.pick(&["gpu", "gpu", "large-gpu"]) },
-            "selectors": dice.maybe(45, |_| selectors(expression)),
+            "selectors": all,
             "tolerations": dice.maybe(30, |dice| dice.yaml(&["[{operator: Exists}]", "[{key: example.com/worn, effect: NoSchedule}]"])),
         }),
     )
 }
 
 fn claim_spec(dice: &mut Dice) -> Value {
+    let constraints = dice.maybe(35, |_| json!([{"matchAttribute": "gpu.example.com/numa"}]));
+    let request = |dice: &mut Dice| request(dice, !constraints.is_null());
     let named = |dice: &mut Dice, name: &str| overlay(request(dice), &json!({"name": name}));
     let mut requests = vec![if dice.chance(25) {
         json!({"name": "one", "firstAvailable": [named(dice, "best"), named(dice, "next")]})
@@ -66,7 +74,6 @@ fn claim_spec(dice: &mut Dice) -> Value {
         json!({"name": "one", "exactly": request(dice)})
     }];
     requests.extend(dice.chance(30).then(|| json!({"name": "two", "exactly": request(dice)})));
-    let constraints = dice.maybe(35, |_| json!([{"matchAttribute": "gpu.example.com/numa"}]));
     json!({"devices": {"requests": requests, "constraints": constraints}})
 }
 
@@ -93,6 +100,8 @@ pub(super) fn objects(dice: &mut Dice) -> Vec<Value> {
         let counters = |amount| json!({"cores": {"value": amount}});
         let shared = dice.maybe(30, |_| json!([{"name": "whole", "counters": counters("4")}]));
         for device in devices.iter_mut().filter(|_| !shared.is_null()) {
+            device["taints"].take();
+            device["attributes"]["partition"] = json!({"bool": true});
             device["consumesCounters"] =
                 json!([{"counterSet": "whole", "counters": counters(dice.pick(&["2", "3"]))}]);
         }

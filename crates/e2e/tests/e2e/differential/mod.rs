@@ -143,7 +143,9 @@ fn populate(world: &World, dice: &mut Dice) -> Vec<Value> {
 #[track_caller]
 fn assert_agrees(world: &World, args: &str, oracle: &Verdicts) -> Vec<Value> {
     let printed = world.berth(&format!("explain -o json {args}"));
-    assert_eq!(printed.code, Some(1), "{}", printed.stderr);
+    let in_doubt = "which Berth could not tell";
+    let status = if printed.stdout.contains(in_doubt) { 2 } else { 1 };
+    assert_eq!(printed.code, Some(status), "{}", printed.stderr);
     let mut results =
         items(&serde_json::from_str::<Value>(&printed.stdout).unwrap()["results"]).to_vec();
     results.retain(|it| text(&it["name"]).starts_with('p'));
@@ -167,6 +169,11 @@ fn assert_agrees(world: &World, args: &str, oracle: &Verdicts) -> Vec<Value> {
                 spec.unwrap_or_default()
             )
         };
+        if expected.is_error {
+            let is_in_doubt = text(&result["summary"]).contains(in_doubt);
+            assert!(result["hasProblem"] == true || is_in_doubt, "{}", context());
+            continue;
+        }
         let feasible: BTreeSet<String> =
             serde_json::from_value(result["feasibleNodes"].clone()).unwrap();
         assert_eq!(feasible, expected.feasible, "{}", context());
@@ -198,6 +205,8 @@ fn agrees_with_the_scheduler(seed: u8, gates: Option<&str>) {
         World::from(Cluster::control_plane_with(&format!("differential-{seed}"), &flags).unwrap());
     let candidates = populate(&world, &mut Dice::new(seed));
     let oracle = oracle::consult(&world, gates);
+    let errors = oracle.values().filter(|it| it.is_error).count();
+    assert!(errors < CANDIDATES / 20, "the scheduler ended in an error for {errors} pods");
     let results = assert_agrees(&world, "pods -A", &oracle);
 
     // A filter decides when it alone keeps a pod off a node.

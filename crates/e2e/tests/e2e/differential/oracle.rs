@@ -30,6 +30,8 @@ pub(super) struct Verdict {
     pub(super) feasible: BTreeSet<String>,
     /// For each node on which preemption would make room, the UIDs of its victims.
     pub(super) victims: BTreeMap<String, BTreeSet<String>>,
+    /// Whether one node ended the attempt in an error, so that it says nothing of the others.
+    pub(super) is_error: bool,
 }
 
 /// By the name of the pod.
@@ -82,7 +84,9 @@ pub(super) fn consult(world: &World, gates: Option<&str>) -> Verdicts {
     scheduler.kill().unwrap();
     let mut verdicts = seen.lock().unwrap().clone();
     for pod in tried.unwrap() {
-        verdicts.entry(pod["metadata"]["name"].as_str().unwrap().to_owned()).or_default();
+        let verdict = verdicts.entry(text(&pod["metadata"]["name"]).to_owned()).or_default();
+        verdict.is_error =
+            items(&pod["status"]["conditions"]).iter().any(|it| it["reason"] == "SchedulerError");
     }
     verdicts
 }

@@ -70,10 +70,10 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
                 .add(term, group);
         }
     }
+    // The scheduler then skips this filter, even on a node whose nominated pod avoids this one.
     if affinity_matches.is_empty()
         && anti_affinity_matches.is_empty()
-        && existing_anti_affinity.is_empty()
-        && !state.has_nominations
+        && existing_anti_affinity.values().all(|it| it.by.is_empty())
     {
         return None;
     }

@@ -21,7 +21,7 @@ struct Spread<'a> {
     domains: Rc<Domains>,
     /// Of the nodes whose pods count.
     counted: Rc<Domains>,
-    /// `None` if it counts no other pod.
+    /// `None` if it matches no pod.
     selector: Option<Selector>,
     /// The matching pods in each domain that has any.
     pods: BTreeMap<usize, i32>,
@@ -86,9 +86,8 @@ impl<'a> Spread<'a> {
 
         let selector = selector(constraint, pod.labels());
         let counts_itself = selector.as_ref().is_some_and(|it| it.matches(pod.labels()));
-        // An empty selector matches the pod itself, and yet counts no others.
-        let selector = selector.filter(|it| *it != Selector::default());
-        if let Some(selector) = &selector {
+        // An empty selector matches the pod itself and nominated pods, and yet counts no bound ones.
+        if let Some(selector) = selector.as_ref().filter(|it| **it != Selector::default()) {
             let groups = state.groups_in(&pod.namespace, selector).into_iter();
             let staying =
                 groups.flat_map(|it| &it.members).filter(|(_, it)| it.phase != Phase::Terminating);

@@ -44,6 +44,40 @@ fn a_selector_that_cannot_be_evaluated_gives_no_all_clear() {
 }
 
 #[test]
+fn a_request_for_all_devices_that_one_node_cannot_match_gives_no_all_clear() {
+    let device =
+        |name: &str, numa: u8| format!("{{name: {name}, attributes: {{numa: {{int: {numa}}}}}}}");
+    for (amount, second_numa, selector, is_clear) in [
+        ("allocationMode: All", 1, "", false),
+        ("allocationMode: All", 0, "", true),
+        ("allocationMode: All", 1, ", nodeSelector: {host: a}", true),
+        ("count: 1", 1, "", true),
+    ] {
+        let devices = format!(
+            "requests: [{{name: r, exactly: {{deviceClassName: gpu, {amount}}}}}], constraints: [{{matchAttribute: gpu.test/numa}}]"
+        );
+        let snapshot = cluster(&[
+            node("a", "", ""),
+            node("b", "", ""),
+            class(""),
+            slice("a", &device("d0", 0)),
+            slice("b", &format!("{}, {}", device("d0", 0), device("d1", second_numa))),
+            claim("wanted", &devices, ""),
+            bare("web", &format!("{USES_CLAIM}{selector}")),
+        ]);
+        let mut explainer = Explainer::new(&snapshot);
+        let answer =
+            explainer.explain(&find(&snapshot, Kind::Pod, None, None).unwrap()).unwrap().remove(0);
+        assert!(!answer.has_problem, "{}", answer.summary);
+        assert_eq!(
+            explainer.not_checked.is_complete(),
+            is_clear,
+            "{amount} {second_numa}{selector}"
+        );
+    }
+}
+
+#[test]
 fn replicas_take_a_device_each_unless_they_share_a_claim() {
     let objects = [
         node("a", "", ""),

@@ -59,10 +59,14 @@ fn it_repels_on_its_own_node_alone_and_attracts_nothing() {
             .with(nominated(labelled))
             .pod(&term("podAntiAffinity"))
             .fits(&["b"]),
-        row("it avoids the pod")
+        row("it avoids the pod, which has a term too")
+            .with(nominated(&term("podAntiAffinity")))
+            .pod(&format!("{labelled}, {}", term("podAntiAffinity")))
+            .fits(&["b"]),
+        row("its own term alone does not start the filter")
             .with(nominated(&term("podAntiAffinity")))
             .pod(labelled)
-            .fits(&["b"]),
+            .fits(&["a", "b"]),
         row("the pod needs it").with(nominated(labelled)).pod(&term("podAffinity")).fits(&[]),
     ];
     check(InterPodAffinity, &nodes(), &rows);
@@ -72,6 +76,11 @@ fn it_repels_on_its_own_node_alone_and_attracts_nothing() {
     );
     let rows = [
         row("it counts towards the skew").with(nominated(labelled)).pod(&spread).fits(&["b"]),
+        row("an empty selector counts it, though no bound pod")
+            .with(nominated(labelled))
+            .resident("b", labelled)
+            .pod("topologySpreadConstraints: [{topologyKey: host, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {}}]")
+            .fits(&["b"]),
         row("it raises the emptiest domain")
             .with(nominated(labelled))
             .resident("b", labelled)

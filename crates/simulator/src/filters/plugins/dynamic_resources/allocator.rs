@@ -165,6 +165,59 @@ pub(super) fn allocate<'a>(
     Err(Reason::Device { claim: first.claim, problem: DeviceProblem::NoCombination })
 }
 
+/// Whether the scheduler may end the pod's whole attempt in an error on this node. It does that
+/// when a request for all devices meets one that breaks a constraint.
+pub(super) fn may_abort(claim: &Wanted, node: &SnapshotNode, state: &ClusterState) -> bool {
+    let inventory = state.snapshot.devices.inventory();
+    claim.constraints.iter().any(|constraint| {
+        let on_node: Vec<_> = inventory.on(node).collect();
+        let matching =
+            |it: &Request| passing(it.selectors, &of_class(it.class, &on_node, state), state);
+        let requests = || claim.requests.iter().flatten().filter(|it| it.is_under(constraint));
+        requests().filter(|it| it.count.is_none()).flat_map(matching).any(|device| {
+            let others = requests().flat_map(matching).filter(|it| *it != device);
+            !may_join(constraint, device, others, inventory)
+        })
+    })
+}
+
+/// Whether a constraint lets a claim have a device beside these others.
+fn may_join(
+    constraint: &api::DeviceConstraint,
+    device: usize,
+    mut others: impl Iterator<Item = usize>,
+    inventory: &Inventory,
+) -> bool {
+    let Some(name) = constraint.match_attribute.as_ref().or(constraint.distinct_attribute.as_ref())
+    else {
+        return true;
+    };
+    let attribute = |device: usize| {
+        let Device { driver, spec, .. } = &inventory.devices[device];
+        let all = spec.attributes.as_ref()?;
+        all.get(name).or_else(|| all.get(name.strip_prefix(driver.as_str())?.strip_prefix('/')?))
+    };
+    let own = attribute(device);
+    own.is_some() && others.all(|it| (attribute(it) == own) == constraint.match_attribute.is_some())
+}
+
+fn of_class(class: &str, devices: &[usize], state: &ClusterState) -> Vec<usize> {
+    let selectors =
+        state.snapshot.devices.classes.get(class).and_then(|it| it.selectors.as_deref());
+    passing(selectors.unwrap_or_default(), devices, state)
+}
+
+fn passing(
+    selectors: &[api::DeviceSelector],
+    devices: &[usize],
+    state: &ClusterState,
+) -> Vec<usize> {
+    let expressions = || selectors.iter().filter_map(|it| it.cel.as_ref());
+    let passes =
+        |device: &usize| expressions().all(|it| state.devices.passes(*device, &it.expression));
+    devices.iter().copied().filter(passes).collect()
+}
+
 fn is_shareable(device: &Device) -> bool {
     device.spec.allow_multiple_allocations == Some(true)
 }
@@ -176,17 +229,11 @@ fn choice<'w, 'a>(
     state: &ClusterState,
 ) -> Result<Choice<'w, 'a>, DeviceProblem<'a>> {
     let (devices, class) = (&state.snapshot.devices.inventory().devices, request.class);
-    let retain_passing = |all: &mut Vec<usize>, selectors: &[api::DeviceSelector]| {
-        let expressions = || selectors.iter().filter_map(|it| it.cel.as_ref());
-        all.retain(|device| expressions().all(|it| state.devices.passes(*device, &it.expression)));
-    };
-    let mut usable = on_node.to_vec();
-    let of_class = state.snapshot.devices.classes.get(class).and_then(|it| it.selectors.as_deref());
-    retain_passing(&mut usable, of_class.unwrap_or_default());
-    if usable.is_empty() {
+    let of_class = of_class(class, on_node, state);
+    if of_class.is_empty() {
         return Err(DeviceProblem::NoSlice { class });
     }
-    retain_passing(&mut usable, request.selectors);
+    let mut usable = passing(request.selectors, &of_class, state);
     let (matching, needed) = (usable.len(), request.count.unwrap_or(usable.len().max(1)));
     if matching < needed || needed > MOST_DEVICES {
         return Err(DeviceProblem::TooFew { class, needed, matching });
@@ -266,28 +313,13 @@ impl<'r, 'w, 'a> Search<'r, 'w, 'a> {
     }
 
     fn meets_constraints(&self, device: usize, choice: &Choice) -> bool {
-        let attribute = |device: usize, name: &str| {
-            let Device { driver, spec, .. } = &self.inventory.devices[device];
-            let all = spec.attributes.as_ref()?;
-            all.get(name)
-                .or_else(|| all.get(name.strip_prefix(driver.as_str())?.strip_prefix('/')?))
-        };
         let mut constraints =
             choice.claim.constraints.iter().filter(|it| choice.request.is_under(it));
         constraints.all(|constraint| {
-            let Some(name) =
-                constraint.match_attribute.as_ref().or(constraint.distinct_attribute.as_ref())
-            else {
-                return true;
-            };
-            let own = attribute(device, name);
-            let mut others = self.chosen.iter().filter(|(_, it)| {
+            let others = self.chosen.iter().filter(|(_, it)| {
                 std::ptr::eq(it.claim, choice.claim) && it.request.is_under(constraint)
             });
-            own.is_some()
-                && others.all(|(other, _)| {
-                    (attribute(*other, name) == own) == constraint.match_attribute.is_some()
-                })
+            may_join(constraint, device, others.map(|it| it.0), self.inventory)
         })
     }
 

@@ -69,6 +69,10 @@ pub(super) fn prepare<'a>(pod: &'a PodInfo, state: &'a ClusterState<'a>) -> Opti
             away.chain(assumed_away)
                 .map(|claim| Reason::Device { claim, problem: DeviceProblem::AllocatedElsewhere }),
         );
+        // The scheduler allocates only on a node that has passed everything else.
+        if reasons.is_empty() {
+            claims.note_aborts(node, state);
+        }
         reasons.extend(claims.allocate(pod, node, state).err());
     }))
 }
@@ -178,6 +182,15 @@ impl<'a> Claims<'a> {
         }
         self.wanted.push(wanted);
         Ok(())
+    }
+
+    fn note_aborts(&self, node: &NodeInfo, state: &ClusterState) {
+        for wanted in self.wanted.iter().filter(|it| allocator::may_abort(it, &node.node, state)) {
+            state.devices.note(format!(
+                "whether the scheduler stops with an error at ResourceClaim {}, which asks for all of a node's devices though some break its constraints; ask for a count instead",
+                wanted.claim
+            ));
+        }
     }
 
     fn allocate(
