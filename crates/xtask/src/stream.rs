@@ -76,12 +76,21 @@ impl Stream {
     pub fn settled(&self) -> Result<Value> {
         let count = |tally: &Value, key| tally[key].as_u64().unwrap_or_default();
         let before = count(&self.tally()?, "admitted");
-        eventually("pods to be admitted", || {
-            let now = self.tally()?;
-            let run = count(&now, "since_refusal").min(count(&now, "admitted") - before);
-            ensure!(run >= self.pace.run_length(), "{now}");
-            Ok(now)
-        })
+        let run =
+            |tally: &Value| count(tally, "since_refusal").min(count(tally, "admitted") - before);
+        // Each wait is only for a longer run than any so far, so a slow machine does not time out.
+        let mut longest = 0;
+        loop {
+            let now = eventually("pods to be admitted", || {
+                let now = self.tally()?;
+                ensure!(run(&now) > longest, "{now}");
+                Ok(now)
+            })?;
+            longest = run(&now);
+            if longest >= self.pace.run_length() {
+                return Ok(now);
+            }
+        }
     }
 }
 

@@ -137,7 +137,7 @@ fn three_supervisors_restart_in_turn_and_never_have_two_leaders() {
     world.await_instances(3);
     let starts = || all.iter().map(Supervisor::starts).sum::<usize>();
 
-    let done = AtomicBool::new(false);
+    let (has_policy, done) = (AtomicBool::new(true), AtomicBool::new(false));
     let watch = || {
         let (mut leaders, mut down) = (Vec::new(), Vec::new());
         while !done.load(Ordering::Relaxed) {
@@ -146,7 +146,10 @@ fn three_supervisors_restart_in_turn_and_never_have_two_leaders() {
             let count =
                 |state| first.iter().zip(&second).filter(|pair| *pair == (&state, &state)).count();
             leaders.push(count(Some(true)));
-            down.push(count(None));
+            // With no status to take turns by they go by the clock, so slow restarts overlap.
+            if has_policy.load(Ordering::Relaxed) {
+                down.push(count(None));
+            }
             thread::sleep(std::time::Duration::from_millis(if IS_FULL { 50 } else { 400 }));
         }
         (leaders.into_iter().max(), down.into_iter().max())
@@ -170,6 +173,7 @@ fn three_supervisors_restart_in_turn_and_never_have_two_leaders() {
         world.await_instances(3);
         assert_eq!((starts(), leader.starts()), (before + 8, leaders_starts));
 
+        has_policy.store(false, Ordering::Relaxed);
         world.run(&format!("delete schedulerpolicy {DEFAULT}"));
         eventually("the defaults", || {
             let _: () = ensure!(starts() == before + 11);

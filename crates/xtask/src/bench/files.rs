@@ -36,9 +36,9 @@ pub(super) fn run(berth: &Path) -> Result<()> {
             (command, status)
         });
         let rounds = take_turns(3, &commands)?;
+        let size = fs::metadata(file(500, format))?.len() / 1_000_000;
         println!(
-            "{args}, {} MB of {format}: {:.1} s in {:.0} MB, which is {:.1} and {:.1} times as much",
-            fs::metadata(file(500, format))?.len() / 1_000_000,
+            "{args}, {size} MB of {format}: {:.2} s in {:.0} MB, which is {:.1} and {:.1} times as much",
             median(&rounds, |it| it[1].seconds),
             median(&rounds, |it| it[1].megabytes),
             median(&rounds, |it| it[1].seconds / it[0].seconds),

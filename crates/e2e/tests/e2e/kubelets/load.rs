@@ -330,12 +330,17 @@ fn says_what_it_does_not_scale(world: &World) {
 
 fn stands_down_when_reset(world: &World) {
     let function = deploy(world, "contested", "doubled", 2);
-    let reset = || world.run("scale deployment -n openfaas-fn contested --replicas 1");
-    for rises in 1..=3 {
-        reset();
-        function.events("ScaledUp", rises).unwrap();
-    }
-    reset();
+    let gives_way = || {
+        world.run("scale deployment -n openfaas-fn contested --replicas 1");
+        eventually("Berth to scale up or stand down", || {
+            let has_stood_down = !function.events("StoodDown", 0)?.is_empty();
+            ensure!(has_stood_down || function.replicas()? == 2, "it has done neither");
+            Ok(has_stood_down)
+        })
+    };
+    // The first is not a reset of Berth's count. A leader that loses its Lease begins counting again.
+    let resets = (1..=12).find(|_| gives_way().unwrap());
+    assert!(resets >= Some(4), "it stood down after {resets:?} resets");
     assert_contains(&await_event(function, "StoodDown"), "something keeps resetting its replicas");
     world.await_load("doubled", |it| it["standingDown"][0]["reason"] == "Contested");
     assert_eq!(function.replicas().unwrap(), 1);
