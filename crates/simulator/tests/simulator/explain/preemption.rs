@@ -81,6 +81,20 @@ fn a_pod_that_cannot_preempt_is_told_why() {
 }
 
 #[test]
+fn no_victim_is_named_on_a_node_whose_nominated_pod_avoids_the_pod() {
+    let avoids = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: host, labelSelector: {matchLabels: {app: db}}}]}}";
+    let mut objects = vec![
+        node("a", "", ""),
+        bare("low", &format!("nodeName: a, {avoids}")),
+        urgent("metadata: {labels: {app: db}}"),
+    ];
+    assert_eq!(victims(&objects), "a: default/low");
+    objects
+        .push(bare("first", &format!("priority: 20, status: {{nominatedNodeName: a}}, {avoids}")));
+    assert_eq!(explain(&cluster(&objects), "urgent").preemption, None);
+}
+
+#[test]
 fn a_nominated_pod_waits_for_its_victims_by_name() {
     let mut victim = resident("low", "a", "4", 0);
     victim[0]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
