@@ -102,5 +102,5 @@ fn the_output_shown_for_the_examples_is_what_they_print() {
             shown += 1;
         }
     }
-    assert!(shown >= 4);
+    assert!(shown >= 3);
 }

@@ -174,6 +174,15 @@ fn every_character_that_acts_on_a_terminal_is_escaped_in_block_style() {
 }
 
 #[test]
+fn a_no_break_space_is_written_so_that_it_reads_back() {
+    for text in ["\u{a0}10m", "-\u{a0}a", "key:\u{a0}a", "\0\u{a0}", "\\0\u{a0}"] {
+        let value = json!({text: [text]});
+        assert_eq!(parse_one(&shell::yaml(&value)).as_ref(), Ok(&value));
+        assert_eq!(parse_one(&shell::flow(&value)), Ok(value));
+    }
+}
+
+#[test]
 fn damaged_text_gets_a_message_or_a_valid_result() {
     check(
         &(select(samples()), vec((any::<Index>(), 0..6_usize, text()), 1..4)),
