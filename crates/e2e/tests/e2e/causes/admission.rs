@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use berth_core::model::release::Release;
 use serde_json::json;
 use xtask::{
     cluster::{Cluster, text},
@@ -9,7 +10,10 @@ use xtask::{
 };
 
 use super::app;
-use crate::world::{World, items, overlay, pod};
+use crate::{
+    configurations::release,
+    world::{World, items, overlay, pod},
+};
 
 const POLICY: &str = r#"---
 apiVersion: admissionregistration.k8s.io/v1beta1
@@ -32,14 +36,15 @@ spec: {policyName: zone}
 
 #[test]
 fn replacements_go_where_the_plan_says_under_admission_plugins_and_policies() {
+    let version = if release() < Release(34) { "v1alpha1" } else { "v1beta1" };
     let flags = [
         "--enable-admission-plugins=ExtendedResourceToleration,PodNodeSelector",
         "--feature-gates=MutatingAdmissionPolicy=true",
-        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        &format!("--runtime-config=admissionregistration.k8s.io/{version}=true"),
     ];
     let world = World::from(Cluster::control_plane_with("cause-admission", &flags).unwrap());
     world.spawn_scheduler().unwrap();
-    world.apply(POLICY).unwrap();
+    world.apply(&POLICY.replace("v1beta1", version)).unwrap();
     let is_active = || {
         let created =
             world.dry_run(&pod("default", "probe", "metadata: {labels: {app: by-policy}}"));
