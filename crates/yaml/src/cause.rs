@@ -17,7 +17,7 @@ pub(crate) fn no_break_space(plain: &str) -> Option<&'static str> {
     // A sentence such as "Note: ..." is not taken for a field.
     let is_key = |it: &str| it.starts_with(|c: char| c.is_ascii_lowercase()) && !it.contains(' ');
     match plain.split_once('\u{a0}')?.0 {
-        "" => Some("it has a no-break space where a key or a value begins; use a space"),
+        "" => Some("it has a no-break space in its indentation; use spaces"),
         "-" => Some(AFTER_DASH),
         before => before.strip_suffix(':').is_some_and(is_key).then_some(AFTER_COLON),
     }

@@ -137,9 +137,20 @@ impl<'a> Composer<'a> {
                 (_, place) if root.size > 0 => {
                     return Err(error(place, ErrorKind::SecondDocument));
                 }
-                (event, place) => root = self.node(event, place, 0)?,
+                (event, place) => root = self.structure(event, place, 0)?,
             }
         }
+    }
+
+    /// A node where a key or a dash could begin. Anywhere else, kubectl itself writes text with a
+    /// no-break space without quotes.
+    fn structure(&mut self, event: Event, place: Place, depth: usize) -> Result<Node, Error> {
+        if let Event::Scalar(text, ScalarStyle::Plain, ..) = &event
+            && let Some(cause) = no_break_space(text)
+        {
+            return Err(syntax_error(place, cause));
+        }
+        self.node(event, place, depth)
     }
 
     fn node(&mut self, event: Event, place: Place, depth: usize) -> Result<Node, Error> {
@@ -147,12 +158,6 @@ impl<'a> Composer<'a> {
             Event::Alias(anchor) => return self.alias(anchor, place, depth),
             Event::Scalar(text, style, anchor, tag) => {
                 let text = self.source.restore(text);
-                if style == ScalarStyle::Plain
-                    && !self.locates
-                    && let Some(cause) = no_break_space(&text)
-                {
-                    return Err(syntax_error(place, cause));
-                }
                 let value = resolve(&text, style, tag.as_deref())
                     .ok_or_else(|| error(place, ErrorKind::UnsupportedNumber(text.to_string())))?;
                 let size = 1 + text.len() / BYTES_PER_VALUE;
@@ -226,7 +231,7 @@ impl<'a> Composer<'a> {
                 }
                 event => event,
             };
-            let key = key(self.node(event, at, depth + 1)?.value)
+            let key = key(self.structure(event, at, depth + 1)?.value)
                 .ok_or_else(|| syntax_error(at, "a key must be text"))?;
             let around = self.has_text_keys;
             self.has_text_keys |= depth == 0 && self.dialect.text_keys_below == Some(&key);
@@ -235,6 +240,9 @@ impl<'a> Composer<'a> {
                     if self.items.is_some() && depth == 0 && key == "items" =>
                 {
                     self.sequence(place, 1, Some(&members))?
+                }
+                (event, place) if place.line > at.line => {
+                    self.structure(event, place, depth + 1)?
                 }
                 (event, place) => self.node(event, place, depth + 1)?,
             };

@@ -99,6 +99,14 @@ fn scalars_and_merges_mean_what_they_mean_to_kubernetes() {
 }
 
 #[test]
+fn a_no_break_space_in_a_value_is_text_as_kubectl_writes_it() {
+    for text in ["\u{a0}a", "note:\u{a0}a", "-\u{a0}a"] {
+        let read = berth_yaml::parse_one(&format!("a: {text}\nb:\n- {text}\n"));
+        assert_eq!(read, Ok(json!({"a": text, "b": [text]})));
+    }
+}
+
+#[test]
 fn a_mistake_gets_its_line_and_cause_and_hides_no_other_document() {
     for (text, line, cause) in [
         ("a:\n\tb: 1\n", 2, "indented with a tab"),
@@ -110,7 +118,7 @@ fn a_mistake_gets_its_line_and_cause_and_hides_no_other_document() {
         ("a:\n- b: 1\n-\u{a0}b\n", 3, "no-break space after a dash"),
         ("a:\n\u{a0}\u{a0}b: 1\n", 2, "no-break space"),
         ("a:\n  b: 1\n \u{a0}c: 2\n", 3, "no-break space"),
-        ("a: \u{a0}1\n", 1, "no-break space"),
+        ("a:\n- \u{a0}b: 1\n", 2, "no-break space"),
         ("a: 1\nb: 2\na: 3\n", 3, "duplicate key \"a\""),
         ("{\n\"a\": 1,\n\"a\": 2\n}\n", 3, "duplicate key \"a\""),
         ("a: 1\n{{- if .Values.b }}\nb: 2\n{{- end }}\n", 2, "template"),
