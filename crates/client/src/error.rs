@@ -85,9 +85,10 @@ pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
         return format!("{whose} certificate {flaw}");
     }
     let mut text = String::new();
-    // This wrapper adds only its own name.
-    let is_wrapper =
-        |it: &&(dyn Error + 'static)| matches!(it.downcast_ref(), Some(kube::Error::Service(_)));
+    // These add only their own names.
+    let is_wrapper = |it: &&(dyn Error + 'static)| {
+        matches!(it.downcast_ref(), Some(kube::Error::Service(_))) || is_connect_wrapper(*it)
+    };
     for cause in sources(error).filter(|it| !is_wrapper(it)).map(ToString::to_string) {
         if text.is_empty() {
             text = cause;
@@ -96,6 +97,11 @@ pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
         }
     }
     text
+}
+
+/// Whether this is what hyper puts around any failure to make a connection.
+pub(crate) fn is_connect_wrapper(error: &(dyn Error + 'static)) -> bool {
+    error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
 }
 
 /// An error and all that led to it, including what `io::Error` wraps and does not call its source.

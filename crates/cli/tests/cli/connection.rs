@@ -81,6 +81,15 @@ fn in_a_pod_a_kubeconfig_with_a_mistake_is_an_error_and_only_none_at_all_means_i
     assert!(says_none(&in_pod[..1]) && !says_none(&in_pod));
 }
 
+#[test]
+fn a_server_that_is_out_of_reach_is_named_without_its_password() {
+    let config = kubeconfig(&json!({"server": format!("http://me:hunter2@{CLOSED}")}), &json!({}));
+    let errors = berth_with(&[("KUBECONFIG", "config")], "audit", &[("config", config.as_bytes())])
+        .errors(2);
+    let expected = "no connection to 127.0.0.1:1: tcp connect error: Connection refused";
+    assert!(errors.contains(expected) && !errors.contains("hunter2"), "{errors}");
+}
+
 /// A self-signed certificate, as DER, and its key.
 fn certificate(is_ca: IsCa) -> (Vec<u8>, KeyPair) {
     let key = KeyPair::generate().unwrap();

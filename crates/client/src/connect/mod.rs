@@ -7,7 +7,7 @@ mod retry;
 use std::{io, path::PathBuf, time::Duration};
 
 use berth_core::model::release::Release;
-use kube::{Client, config::KubeconfigError};
+use kube::{Client, Config, config::KubeconfigError};
 
 use crate::{ApiError, Attempt, error::causes};
 
@@ -61,16 +61,23 @@ fn why_unreadable(error: &KubeconfigError) -> String {
 impl Connection {
     /// Builds a client whose requests are repeated, and end, within `limits`. Nothing is sent yet.
     pub fn client(&self, limits: Limits) -> Result<Client, ConnectError> {
-        self.client_without_retries().map(|client| retry::within(limits, client))
+        let config = kubeconfig::load(self)?;
+        // What comes before an `@` is a password.
+        let authority = config.cluster_url.authority().map_or("", |it| it.as_str());
+        let server = authority.rsplit('@').next().unwrap_or_default().into();
+        Ok(retry::within(limits, sending_once(config)?, server))
     }
 
     /// Builds a client that sends each request once, for a caller with a time limit of its own.
     pub fn client_without_retries(&self) -> Result<Client, ConnectError> {
-        let mut config = kubeconfig::load(self)?;
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(5));
-        Ok(Client::try_from(config).map_err(|error| Cause::Client(error.into()))?)
+        Ok(sending_once(kubeconfig::load(self)?)?)
     }
+}
+
+fn sending_once(mut config: Config) -> Result<Client, Cause> {
+    config.default_retry = false;
+    config.connect_timeout = Some(Duration::from_secs(5));
+    Client::try_from(config).map_err(|error| Cause::Client(error.into()))
 }
 
 /// The API server's version, such as `v1.34.3`, or the older one that it is set to behave as.

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tower::BoxError;
 use tower_http::timeout::TimeoutBody;
 
-use crate::error::sources;
+use crate::error::{is_connect_wrapper, sources};
 
 /// As in client-go.
 const MAX_RETRIES: u32 = 10;
@@ -43,16 +43,25 @@ impl Default for Limits {
 #[error("the API server did not answer within {0:?}")]
 struct TimedOut(Duration);
 
-/// A client that sends its requests through `client`.
-pub(super) fn within(limits: Limits, client: Client) -> Client {
+#[derive(Debug, thiserror::Error)]
+#[error("no connection to {server}")]
+struct NoConnection {
+    server: Arc<str>,
+    source: BoxError,
+}
+
+/// A client that sends its requests through `client`, to the host and port in `server`.
+pub(super) fn within(limits: Limits, client: Client, server: Arc<str>) -> Client {
     let namespace = client.default_namespace().to_owned();
     let service = tower::service_fn(move |request: Request<Body>| {
         let (client, Limits { timeout: limit, on_slow }) = (client.clone(), limits.clone());
+        let server = server.clone();
         async move {
             let mut query = request.uri().query().unwrap_or_default().split('&');
             let is_watch = query.any(|it| it == "watch=true");
             let mut answer = pin!(async {
-                let response = send(&client, request, limit).await?;
+                let response =
+                    send(&client, request, limit).await.map_err(|it| naming(server, it))?;
                 if is_watch { Ok(response) } else { read_whole(response, limit).await }
             });
             let response = if let Ok(response) = timeout(SLOW, &mut answer).await {
@@ -65,6 +74,15 @@ pub(super) fn within(limits: Limits, client: Client) -> Client {
         }
     });
     Client::new(service, namespace)
+}
+
+/// Says where a connection that could not be made was to go.
+fn naming(server: Arc<str>, error: BoxError) -> BoxError {
+    if sources(&*error).any(is_connect_wrapper) {
+        Box::new(NoConnection { server, source: error })
+    } else {
+        error
+    }
 }
 
 async fn send(
@@ -168,7 +186,8 @@ mod tests {
         });
         let counted = slow.clone();
         let on_slow = Arc::new(move || counted.store(1, Relaxed));
-        let client = within(Limits { timeout: LIMIT, on_slow }, Client::new(server, "default"));
+        let client =
+            within(Limits { timeout: LIMIT, on_slow }, Client::new(server, "default"), "".into());
 
         let started = Instant::now();
         let request = Request::builder().method(method).uri(path).body(Body::empty()).unwrap();
@@ -207,7 +226,8 @@ mod tests {
         let slow = Arc::new(AtomicUsize::new(0));
         let counted = slow.clone();
         let on_slow = Arc::new(move || counted.store(1, Relaxed));
-        let client = within(Limits { timeout: LIMIT, on_slow }, Client::new(server, "default"));
+        let client =
+            within(Limits { timeout: LIMIT, on_slow }, Client::new(server, "default"), "".into());
 
         let error = client.apiserver_version().await.unwrap_err();
         assert_eq!(crate::error::causes(&error), "the API server did not answer within 30s");
