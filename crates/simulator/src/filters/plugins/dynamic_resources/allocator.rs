@@ -169,14 +169,19 @@ pub(super) fn allocate<'a>(
 /// when a request for all devices meets one that breaks a constraint.
 pub(super) fn may_abort(claim: &Wanted, node: &SnapshotNode, state: &ClusterState) -> bool {
     let inventory = state.snapshot.devices.inventory();
+    let requests = || claim.requests.iter().flatten();
+    if claim.constraints.is_empty() || requests().all(|it| it.count.is_some()) {
+        return false;
+    }
+    let on_node: Vec<_> = inventory.on(node).collect();
+    let matching: Vec<_> = requests()
+        .map(|it| (it, passing(it.selectors, &of_class(it.class, &on_node, state), state)))
+        .collect();
     claim.constraints.iter().any(|constraint| {
-        let on_node: Vec<_> = inventory.on(node).collect();
-        let matching =
-            |it: &Request| passing(it.selectors, &of_class(it.class, &on_node, state), state);
-        let requests = || claim.requests.iter().flatten().filter(|it| it.is_under(constraint));
-        requests().filter(|it| it.count.is_none()).flat_map(matching).any(|device| {
-            let others = requests().flat_map(matching).filter(|it| *it != device);
-            !may_join(constraint, device, others, inventory)
+        let constrained = || matching.iter().filter(|(it, _)| it.is_under(constraint));
+        constrained().filter(|(it, _)| it.count.is_none()).flat_map(|it| &it.1).any(|device| {
+            let others = constrained().flat_map(|it| &it.1).filter(|it| *it != device);
+            !may_join(constraint, *device, others.copied(), inventory)
         })
     })
 }
