@@ -19,7 +19,7 @@ const CONTAINERD: &str = "1.7.28";
 const RUNC: &str = "1.3.0";
 const CNI: &str = "1.8.0";
 const PROMETHEUS: &str = "3.5.0";
-const ACTIONLINT: &str = "1.7.7";
+const ACTIONLINT: &str = "1.7.12";
 const CARGO_DENY: &str = "0.19.0";
 
 struct Release {
