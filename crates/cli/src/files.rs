@@ -25,7 +25,9 @@ impl FileArgs {
     }
 
     fn input(&self) -> Input {
-        self.input_with(&[])
+        let input = self.input_with(&[]);
+        input.unbuilt().iter().for_each(output::note);
+        input
     }
 
     pub(crate) fn input_with(&self, more_files: &[PathBuf]) -> Input {

@@ -1,14 +1,15 @@
 //! From the paths on a command line to text.
 
 use std::{
+    collections::HashSet,
     ffi::OsStr,
-    fs::File,
+    fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::limits::BYTES;
 
@@ -46,22 +47,41 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".");
+    let mut folders: HashSet<_> = fs::canonicalize(path).into_iter().collect();
+    let is_wanted = |it: &DirEntry| {
+        // Several links can lead to one folder.
+        !is_hidden(it.path())
+            && (!it.file_type().is_dir()
+                || fs::canonicalize(it.path()).is_ok_and(|it| folders.insert(it)))
+    };
+    let walk = WalkDir::new(path).min_depth(1).follow_links(true).sort_by_file_name();
     let mut files = Vec::new();
-    for entry in
-        WalkDir::new(path).min_depth(1).into_iter().filter_entry(|it| !is_hidden(it.file_name()))
-    {
-        let path = entry.map_err(io::Error::from)?.into_path();
-        let extension = path.extension().map(OsStr::to_ascii_lowercase);
-        // A broken link is kept, so that it is reported.
-        if extension.is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
-            && (path.is_file() || !path.exists())
-        {
-            files.push(path);
+    for entry in walk.into_iter().filter_entry(is_wanted) {
+        match entry {
+            Ok(file) if file.file_type().is_file() => files.push(file.into_path()),
+            Ok(_) => {}
+            Err(error) => match error.path().filter(|it| it.is_symlink()) {
+                Some(link) if is_hidden(link) => {}
+                // A broken link is kept, so that it is reported.
+                Some(link) if !link.exists() => files.push(link.to_owned()),
+                _ if error.loop_ancestor().is_some() => {}
+                _ => return Err(io::Error::from(error).into()),
+            },
         }
     }
+    files.retain(|it| is_manifest(it));
     files.sort();
     if files.is_empty() { Err(Error::NoManifests) } else { Ok(files) }
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
+}
+
+fn is_manifest(path: &Path) -> bool {
+    let extension = path.extension().map(OsStr::to_ascii_lowercase);
+    extension.is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
+        || path.ends_with("Kustomization")
 }
 
 /// What messages call a path.

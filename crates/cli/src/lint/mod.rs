@@ -99,8 +99,10 @@ impl Lint {
         };
         let report = lint(&input, cluster, options);
         let unread = &report.unread;
-        // A step that failed earlier in a pipe must not look like a clean result.
-        if !report.has_documents && unread.is_empty() {
+        // An earlier step that failed must not look like a clean result. But the files that a hook
+        // appends are whichever have changed, and may well hold nothing.
+        if !report.has_documents && unread.is_empty() && !self.files.is_empty() {
+            input.unbuilt().iter().for_each(output::note);
             return Err("the files hold no documents; check what wrote them".into());
         }
         let fails =

@@ -13,7 +13,9 @@ spec: {containers: [{name: app, image: web}]}
 ";
 
 /// None is a Kubernetes object.
-const OTHERS: [(&str, &[u8]); 6] = [
+const OTHERS: [(&str, &[u8]); 8] = [
+    ("all/helmfile.yaml", b"releases:\n{{ range .Values.all }}\n- name: kind-{{ . }}\n{{ end }}\n"),
+    ("all/latin.yaml", b"greeting: gr\xfc\xdf dich\n"),
     ("all/version.json", br#"{"info": {"major": "1"}, "string": "v1.34.3"}"#),
     ("all/groups.json", br#"[{"name": "apps", "kind": "APIGroup"}]"#),
     ("all/tsconfig.json", b"{\n  // A comment.\n  \"strict\": true,\n}"),
@@ -36,7 +38,7 @@ fn other_tools_files_in_a_folder_are_passed_over_with_one_note() {
         assert_eq!(ran.code, 0, "{args}: {}", ran.stderr);
         assert!(
             ran.stderr
-                .starts_with("note: passed over what is not a Kubernetes object in 6 files: all/"),
+                .starts_with("note: passed over what is not a Kubernetes object in 8 files: all/"),
             "{}",
             ran.stderr
         );
@@ -52,9 +54,10 @@ fn a_broken_object_in_a_folder_and_a_named_file_are_never_passed_over() {
         "apiVersion: v1\nkind: [Pod\n",
     ] {
         let files = [("all/nodes.json", NODES.as_bytes()), ("all/web.yaml", broken.as_bytes())];
-        for args in ["audit --snapshot all", "render -f all"] {
+        for args in ["audit --snapshot all", "render -f all", "lint -f all"] {
+            let ran = berth(args, &files);
             assert!(
-                berth(args, &files).errors(2).starts_with("error: all/web.yaml:"),
+                ran.code == 2 && ran.stderr.starts_with("error: all/web.yaml:"),
                 "{args}: {broken}"
             );
         }
@@ -62,6 +65,87 @@ fn a_broken_object_in_a_folder_and_a_named_file_are_never_passed_over() {
     for args in ["audit --snapshot all/version.json", "render -f all/version.json"] {
         assert!(berth(args, &OTHERS).errors(2).contains("not a Kubernetes object"), "{args}");
     }
+}
+
+#[test]
+fn lint_refuses_an_object_that_a_stray_separator_has_cut_in_two() {
+    let ran = berth("lint a.yaml", &[("a.yaml", APP.replace("spec:", "---\nspec:").as_bytes())]);
+    let expected = "error: a.yaml:5: not a Kubernetes object: it needs apiVersion and kind\n";
+    assert_eq!((ran.code, &*ran.stderr), (2, expected));
+}
+
+#[test]
+fn a_refusal_that_was_saved_in_place_of_a_list_is_named() {
+    let refusal = br#"{"kind": "Status", "apiVersion": "v1", "metadata": {}, "code": 403}"#;
+    let files = [("all/nodes.json", NODES.as_bytes()), ("all/pods.json", refusal)];
+    assert!(berth("audit --snapshot all", &files).stderr.contains("in 1 file: all/pods.json"));
+}
+
+#[test]
+fn nothing_on_standard_input_is_an_error_even_beside_other_files() {
+    for command in ["lint", "render", "plan", "convert"] {
+        let ran = berth(&format!("{command} -f a.yaml -f -"), &[("a.yaml", APP.as_bytes())]);
+        assert!(ran.code == 2 && ran.stderr.contains("<stdin>: it is empty"), "{command}");
+    }
+}
+
+#[test]
+fn a_hook_may_append_files_that_hold_nothing_to_check() {
+    let component = b"apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\npatches: [{path: patch.yaml}]\n";
+    let files: [(&str, &[u8]); 3] = [
+        ("old.yaml", b"# kind: Pod\n"),
+        ("part/kustomization.yaml", component),
+        ("part/patch.yaml", APP.as_bytes()),
+    ];
+    let printed = berth("lint old.yaml part/kustomization.yaml part/patch.yaml", &files).output();
+    assert!(printed.contains("passed over 2 files that no kustomization"), "{printed}");
+    assert_eq!(berth("lint -f old.yaml", &files).code, 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn links_are_followed_and_each_file_is_read_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |path: &str| folder.path().join(path);
+    for name in ["shared", "env"] {
+        std::fs::create_dir(at(name)).unwrap();
+    }
+    std::fs::write(at("shared/app.yaml"), APP).unwrap();
+    for (link, target) in [
+        ("env/one", "../shared"),
+        ("env/two", "../shared"),
+        ("env/loop", "."),
+        ("env/.#lock.yaml", "absent"),
+        ("env/result", "absent"),
+    ] {
+        std::os::unix::fs::symlink(target, at(link)).unwrap();
+    }
+    let render = |more: &str| berth(&format!("render -f {}{more}", at("env").display()), &[]);
+    assert_eq!(render("").stdout, APP);
+    assert_eq!(render(&format!(" -f {}", at("shared/app.yaml").display())).stdout, APP);
+    std::os::unix::fs::symlink("absent", at("env/gone.yaml")).unwrap();
+    assert!(render("").errors(2).contains("gone.yaml: cannot be read"));
+}
+
+#[test]
+fn a_drain_gets_no_all_clear_from_a_snapshot_that_lacks_pods_or_their_owners() {
+    let pod = |namespace: &str| {
+        let owner = "{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: a, controller: true}";
+        format!(
+            "---\napiVersion: v1\nkind: Pod\nmetadata: {{name: web, namespace: {namespace}, ownerReferences: [{owner}]}}\nspec: {{nodeName: a, containers: [{{name: app}}]}}\n"
+        )
+    };
+    let run = |args: &str, pods: &str| {
+        berth(&format!("{args} --snapshot s"), &[("s", format!("{NODES}\n{pods}").as_bytes())])
+    };
+    for args in ["drain a", "plan --drain --node a"] {
+        for pods in ["", &pod("shop")] {
+            let ran = run(args, pods);
+            assert!(ran.code == 2 && !ran.stdout.contains("can be drained"), "{}", ran.screen());
+        }
+    }
+    let ran = run("drain a -o json", &(pod("shop") + &pod("blog")));
+    assert!(ran.code == 1 && ran.stdout.contains("is not in the snapshot"), "{}", ran.screen());
 }
 
 #[test]

@@ -10,7 +10,7 @@ use xtask::{
 
 use crate::world::{Printed, assert_contains, berth, items};
 
-const FILES: [(&str, &str); 9] = [
+const FILES: [(&str, &str); 13] = [
     (
         "nodes.yaml",
         "apiVersion: v1\nkind: Node\nmetadata: {name: gpu, labels: {pool: gpu}}\nspec: {taints: [{key: gpu, effect: NoSchedule}]}\nstatus: {allocatable: {cpu: 4, pods: 9}}",
@@ -41,6 +41,13 @@ const FILES: [(&str, &str); 9] = [
         "- {op: add, path: /spec/template/spec/tolerations, value: [{key: gpu, operator: Exists}]}",
     ),
     ("broken/kustomization.yaml", "resources: [absent.yaml]"),
+    ("stages/dev/kustomization.yaml", "resources: [../../app/base, profile.yaml]"),
+    (
+        "stages/dev/profile.yaml",
+        "apiVersion: berth.dev/v1alpha1\nkind: PlacementProfile\nmetadata: {name: gpu}\nspec: {namespaceSelector: {}, podSelector: {}, tolerations: [{key: gpu, operator: Exists}]}",
+    ),
+    ("stages/prod/Kustomization", "resources: [../../app/base]"),
+    ("stages/prod/forgotten.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}"),
 ];
 
 fn run(args: &str) -> Printed {
@@ -67,6 +74,8 @@ fn explain_judges_what_a_kustomization_builds_however_it_is_named() {
         ("-f app/stuck/kustomization.yaml", stuck),
         ("-f app/stuck/patches/cpu.yaml app/stuck/kustomization.yaml", stuck),
         ("-f app/stuck/patches/cpu.yaml", stuck),
+        ("-f app/stuck/patches", stuck),
+        ("-f app/base/api.yaml app/stuck/patches/cpu.yaml", stuck),
         ("-f app/base/api.yaml app/base/kustomization.yaml", &["default true"]),
         ("-k app/fits", &["fits false"]),
         ("-f app", &["fits false", "stuck true"]),
@@ -97,4 +106,18 @@ fn lint_finds_an_overlays_own_mistake_and_points_to_a_real_file() {
         "file=app/stuck/kustomization.yaml,line=1,title=selector-without-toleration",
     );
     assert_contains(&run("lint -k app/stuck").stdout, "--> <kustomize build app/stuck>:");
+}
+
+#[test]
+fn one_overlays_profile_hides_no_mistake_in_another() {
+    let report: Value = serde_json::from_str(&run("lint -f stages -o json").stdout).unwrap();
+    let files: Vec<_> = items(&report["findings"]).iter().map(|it| &it["file"]).collect();
+    assert_eq!(files, ["stages/prod/Kustomization"], "{report:#}");
+}
+
+#[test]
+fn a_file_that_no_build_has_is_named() {
+    let note = "note: passed over 1 file that no kustomization among these builds: stages/prod/forgotten.yaml\n";
+    assert_eq!(run("explain -f stages/prod").stderr, note);
+    assert_eq!(run("explain -k stages/prod").stderr, "");
 }

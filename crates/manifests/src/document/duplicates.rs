@@ -5,13 +5,14 @@ use std::{
     hash::{BuildHasher, RandomState},
 };
 
-use berth_core::model::{field_path::FieldPath, kind::Kind};
+use berth_core::model::field_path::FieldPath;
 
+use super::Identity;
 use crate::{Diagnostic, Document, Object};
 
 /// The objects that have been seen, each with a hash of its content and whatever `T` is.
 pub(crate) struct Definitions<T> {
-    seen: HashMap<[String; 4], (u64, T)>,
+    seen: HashMap<Identity, (u64, T)>,
     hasher: RandomState,
 }
 
@@ -27,13 +28,8 @@ impl<T> Definitions<T> {
         default_namespace: &str,
         own: T,
     ) -> Option<(&T, bool)> {
-        let name = object.value["metadata"]["name"].as_str().filter(|_| object.is_typed())?;
-        let is_namespaced =
-            Kind::of(object.api_version, object.kind).is_none_or(Kind::is_namespaced);
-        let namespace = is_namespaced.then(|| object.namespace().unwrap_or(default_namespace));
-        let key =
-            [object.group(), object.kind, namespace.unwrap_or_default(), name].map(str::to_owned);
-        let hash = self.hasher.hash_one(object.applied(namespace));
+        let key = object.identity(default_namespace)?;
+        let hash = self.hasher.hash_one(object.applied(object.scope(default_namespace)));
         match self.seen.entry(key) {
             Entry::Occupied(entry) => {
                 let (earlier_hash, earlier) = entry.into_mut();

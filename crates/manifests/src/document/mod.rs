@@ -7,7 +7,10 @@ pub(crate) mod workload;
 
 use std::sync::{Arc, OnceLock};
 
-use berth_core::model::field_path::{FieldPath, PathSegment, Problem, decode};
+use berth_core::model::{
+    field_path::{FieldPath, PathSegment, Problem, decode},
+    kind::Kind,
+};
 use berth_simulator::shell;
 use berth_yaml::{Dialect, NotOneDocument, Outline, Part, Place};
 use serde::{Deserialize, Serialize};
@@ -19,6 +22,8 @@ pub(crate) use duplicates::Definitions;
 pub use duplicates::{Duplicate, duplicates};
 pub(crate) use packed::Packed;
 pub use parse::Documents;
+
+pub(crate) type Identity = [String; 4];
 
 /// A document's part of its file.
 #[derive(Clone, Debug)]
@@ -201,6 +206,11 @@ impl<'a> Object<'a> {
         !self.kind.is_empty() && !self.api_version.is_empty()
     }
 
+    /// The error for one that is not [typed](Self::is_typed).
+    pub(crate) fn lacks_type(&self) -> Diagnostic {
+        self.document.say(&self.path, "not a Kubernetes object: it needs apiVersion and kind")
+    }
+
     /// The object's API group, which is empty for the core group.
     pub fn group(&self) -> &'a str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
@@ -220,6 +230,19 @@ impl<'a> Object<'a> {
     /// Its namespace, if it names one.
     pub fn namespace(&self) -> Option<&'a str> {
         self.value["metadata"]["namespace"].as_str().filter(|name| !name.is_empty())
+    }
+
+    /// The group, kind, namespace and name that no other object in a cluster has.
+    pub(crate) fn identity(&self, default_namespace: &str) -> Option<Identity> {
+        let name = self.value["metadata"]["name"].as_str().filter(|_| self.is_typed())?;
+        let namespace = self.scope(default_namespace).unwrap_or_default();
+        Some([self.group(), self.kind, namespace, name].map(str::to_owned))
+    }
+
+    /// The namespace that it would be in, unless its kind has none.
+    fn scope<'s>(&'s self, default_namespace: &'s str) -> Option<&'s str> {
+        let is_namespaced = Kind::of(self.api_version, self.kind).is_none_or(Kind::is_namespaced);
+        is_namespaced.then(|| self.namespace().unwrap_or(default_namespace))
     }
 
     /// The value at `path` within the object. A missing one is null.

@@ -1,5 +1,7 @@
 //! A document that is kept as JSON text, which takes a tenth of the memory that its values would.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{Document, Origin, dialect};
@@ -36,6 +38,16 @@ impl Packed {
             rest["items"] = items.drain(..).map(|it| unpack(&it)).collect();
         }
         Ok((!rest.is_null()).then(|| Self { origin, rest: pack(&rest), items }))
+    }
+
+    /// Whether it is of the same file as another.
+    pub(crate) fn is_beside(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.origin.file, &other.origin.file)
+    }
+
+    /// Whether kustomize has built it.
+    pub(crate) fn is_built(&self) -> bool {
+        self.origin.file.kustomization.is_some()
     }
 
     /// The document or, of a list, one with each item alone.

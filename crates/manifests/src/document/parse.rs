@@ -44,8 +44,11 @@ impl Input {
         &self,
         parse: impl Fn(Origin, &mut AliasBudget) -> Result<Option<D>, Diagnostic>,
     ) -> Documents<D> {
-        let mut all =
-            Documents { read: Vec::new(), errors: self.errors.clone(), passed_over: Vec::new() };
+        let mut all = Documents {
+            read: Vec::new(),
+            errors: self.errors.clone(),
+            passed_over: self.passed_over.clone(),
+        };
         for file in &self.files {
             let mut budget = AliasBudget::for_file(&file.text);
             let mut is_template = false;
@@ -96,12 +99,7 @@ impl Documents {
             {
                 self.passed_over.push(document.file().to_owned());
             } else {
-                self.errors.push(
-                    document.say(
-                        &nameless.path,
-                        "not a Kubernetes object: it needs apiVersion and kind",
-                    ),
-                );
+                self.errors.push(nameless.lacks_type());
             }
             false
         });

@@ -33,6 +33,7 @@ pub(super) enum Error {
     Unreadable(#[from] files::Error),
 }
 
+#[derive(Clone)]
 pub(super) struct Kustomization {
     /// Its file.
     pub(super) path: PathBuf,
@@ -57,14 +58,39 @@ impl Kustomization {
         FILE_NAMES.iter().find_map(|name| Self::at(&folder.join(name)))
     }
 
-    /// The one that has this file as a patch, which means nothing by itself.
-    pub(super) fn patched_by(path: &Path) -> Option<Self> {
-        let file = fs::canonicalize(path).ok()?;
-        path.ancestors().skip(1).filter_map(Self::of_folder).find(|it| {
-            let patches =
-                ["patches", "patchesStrategicMerge", "patchesJson6902"].map(|key| &it.content[key]);
-            it.content["kind"] != "Component" && it.paths_in(patches.into()).any(|it| it == file)
-        })
+    /// Those in the folders above a path, the nearest first.
+    pub(super) fn above(path: &Path) -> Vec<Self> {
+        // As far as the path was written, its folders keep the names that the user knows.
+        let whole = fs::canonicalize(path).unwrap_or_default();
+        path.ancestors()
+            .skip(1)
+            .chain(whole.ancestors().skip(1))
+            .filter_map(Self::of_folder)
+            .collect()
+    }
+
+    /// A component is built only as a part of an overlay.
+    pub(super) fn is_component(&self) -> bool {
+        self.content["kind"] == "Component"
+    }
+
+    /// The files of its patches, which mean nothing by themselves.
+    pub(super) fn patches(&self) -> impl Iterator<Item = PathBuf> {
+        let keys = ["patches", "patchesStrategicMerge", "patchesJson6902"];
+        self.paths_in(keys.map(|key| &self.content[key]).into())
+    }
+
+    /// Adds every file that goes into its build, through its bases and components too.
+    pub(super) fn add_parts_to(&self, parts: &mut HashSet<PathBuf>) {
+        let mut pending = vec![self.clone()];
+        while let Some(next) = pending.pop() {
+            if fs::canonicalize(&next.path).is_ok_and(|it| parts.insert(it)) {
+                for path in next.references() {
+                    pending.extend(Self::of_folder(&path));
+                    parts.insert(path);
+                }
+            }
+        }
     }
 
     fn folder(&self) -> &Path {
@@ -94,11 +120,9 @@ impl Kustomization {
                 _ => texts.extend(value.as_str()),
             }
         }
-        texts.into_iter().filter_map(|it| fs::canonicalize(self.folder().join(it)).ok())
-    }
-
-    pub(super) fn names(&self, path: &Path) -> bool {
-        fs::canonicalize(path).is_ok_and(|path| self.references().any(|it| it == path))
+        // A generator's file may be given a key, as in `key=path`.
+        let paths = texts.into_iter().flat_map(|it| [Some(it), it.split_once('=').map(|it| it.1)]);
+        paths.flatten().filter_map(|it| fs::canonicalize(self.folder().join(it)).ok())
     }
 
     pub(super) fn build(&self) -> Result<File, Error> {
@@ -135,11 +159,11 @@ impl Kustomization {
 /// Those that are applied by themselves: the overlays, and not their bases or components.
 pub(super) fn outermost(all: &[Kustomization]) -> impl Iterator<Item = &Kustomization> {
     let referred: HashSet<_> = all.iter().flat_map(Kustomization::references).collect();
-    let is_part = move |it: &Kustomization| {
-        it.content["kind"] == "Component"
-            || fs::canonicalize(it.folder()).is_ok_and(|it| referred.contains(&it))
+    let is_base = move |it: &Kustomization| {
+        fs::canonicalize(it.folder()).is_ok_and(|it| referred.contains(&it))
     };
-    // If each is a part of another, kustomize has an error to report.
-    let has_whole = !all.iter().all(&is_part);
-    all.iter().filter(move |it| !has_whole || !is_part(it))
+    let whole = || all.iter().filter(|it| !it.is_component());
+    // If each is a base of another, kustomize has an error to report.
+    let has_overlay = !whole().all(&is_base);
+    whole().filter(move |it| !has_overlay || !is_base(it))
 }

@@ -2,9 +2,10 @@
 
 mod helm;
 mod kustomize;
+mod sources;
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     fs,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
@@ -14,7 +15,7 @@ use berth_core::model::text::{count, list};
 use berth_yaml::files;
 use serde_json::Value;
 
-use self::kustomize::Kustomization;
+use self::{kustomize::Kustomization, sources::Source};
 use crate::Diagnostic;
 
 /// A file, or what kustomize has built.
@@ -36,11 +37,17 @@ impl File {
         Self { name: name.to_owned(), text: files::normalize(text.to_owned()), ..Self::default() }
     }
 
-    /// Whether it was found in a folder, and has no word of any file that Berth reads.
+    /// Whether it was found in a folder, and is nothing like any file that Berth reads.
     pub(crate) fn is_unrelated(&self) -> bool {
-        const WORDS: [&str; 5] = ["apiVersion", "kind", "metadata", "functions", "tolerations"];
-        self.is_found && !WORDS.iter().any(|it| self.text.contains(it))
+        self.is_found && !has_known_key(&self.text)
     }
+}
+
+/// Whether text that may not be valid has a key that only the files that Berth reads are likely to.
+pub(crate) fn has_known_key(text: &str) -> bool {
+    const KEYS: [&str; 5] = ["apiVersion", "kind", "metadata", "functions", "tolerations"];
+    let is_key = |after: &str| after.trim_start_matches(['"', '\'', ' ']).starts_with(':');
+    KEYS.iter().any(|key| text.split(key).skip(1).any(is_key))
 }
 
 /// The files that a command was given, before they are parsed.
@@ -49,8 +56,10 @@ pub struct Input {
     pub(crate) files: Vec<Arc<File>>,
     /// Why others could not be read.
     pub(crate) errors: Vec<Diagnostic>,
-    /// The kustomizations so far, as several paths can lead to one.
-    built: HashSet<PathBuf>,
+    /// The files in folders that are some other tool's, and are not even text.
+    pub(crate) passed_over: Vec<String>,
+    /// The files that only kustomize would read, and that are in none of its builds.
+    unbuilt: BTreeSet<String>,
 }
 
 impl Input {
@@ -59,28 +68,23 @@ impl Input {
     ///
     /// Goes on past a bad file, so that every error is reported at once.
     pub fn read(paths: &[PathBuf], kustomized: &[PathBuf]) -> Self {
-        let mut input = Self::default();
-        let named: Vec<_> = paths.iter().filter_map(|it| Kustomization::at(it)).collect();
+        let (mut input, mut all) = (Self::default(), Vec::new());
         for path in paths {
-            let own = Kustomization::at(path).or_else(|| Kustomization::of_folder(path));
-            if let Some(own) = own.or_else(|| Kustomization::patched_by(path)) {
-                input.build(&own);
-            } else if path.is_dir() {
-                input.add_folder(path);
-            } else if !named.iter().any(|it| it.names(path)) {
-                // A shell's `app/*.yaml` gives the parts of a kustomization beside it.
-                input.add_file(path, false);
+            match sources::of(path) {
+                Ok(sources) => all.extend(sources),
+                Err(error) => input.errors.push(Diagnostic::unreadable(path, &error)),
             }
         }
         for folder in kustomized {
             match Kustomization::of_folder(folder) {
-                Some(kustomization) => input.build(&kustomization),
+                Some(kustomization) => all.push(Source::Build(kustomization)),
                 None => input.fail(
                     folder,
                     "-k needs a folder with a kustomization.yaml; use -f for other files",
                 ),
             }
         }
+        input.add(&all);
         input
     }
 
@@ -89,24 +93,49 @@ impl Input {
         Self { files: vec![Arc::new(File::new(name, text))], ..Self::default() }
     }
 
-    fn add_folder(&mut self, folder: &Path) {
-        let paths = match files::expand(folder) {
-            Ok(paths) => paths,
-            Err(error) => return self.errors.push(Diagnostic::unreadable(folder, &error)),
-        };
-        let all: Vec<_> = paths.iter().filter_map(|it| Kustomization::at(it)).collect();
-        for path in paths.iter().filter(|path| !all.iter().any(|it| it.contains(path))) {
-            self.add_file(path, true);
+    /// Reads each source once, though several paths may lead to it, and no file that a build has.
+    fn add(&mut self, sources: &[Source]) {
+        let (mut files, mut builds) = (HashSet::new(), HashSet::new());
+        for source in sources {
+            if let Source::Build(kustomization) = source {
+                kustomization.add_parts_to(&mut files);
+            }
         }
-        kustomize::outermost(&all).for_each(|it| self.build(it));
+        // A pipe has no path of its own.
+        let is_new = |seen: &mut HashSet<_>, path: &Path| {
+            fs::canonicalize(path).map_or(true, |it| seen.insert(it))
+        };
+        for source in sources {
+            match source {
+                Source::Build(it) if is_new(&mut builds, &it.path) => self.build(it),
+                Source::Named(path) if is_new(&mut files, path) => self.add_file(path, false),
+                Source::Found(path) if is_new(&mut files, path) => self.add_file(path, true),
+                _ => {}
+            }
+        }
+        for source in sources {
+            if let Source::Kustomized(path) = source
+                && is_new(&mut files, path)
+            {
+                self.unbuilt.insert(files::name(path));
+            }
+        }
     }
 
     fn add_file(&mut self, path: &Path, is_found: bool) {
+        let is_unrelated =
+            || fs::read(path).is_ok_and(|it| !has_known_key(&String::from_utf8_lossy(&it)));
         let text = match files::open(path).and_then(|(reader, size)| files::read_text(reader, size))
         {
             Ok(text) => text,
+            Err(files::Error::NotUtf8(_)) if is_found && is_unrelated() => {
+                return self.passed_over.push(files::name(path));
+            }
             Err(error) => return self.errors.push(Diagnostic::unreadable(path, &error)),
         };
+        if path == Path::new("-") && text.trim().is_empty() {
+            return self.fail(path, "it is empty; check the command that should have written it");
+        }
         match helm::chart_of_template(path, &text) {
             Some(chart) => self.fail(chart, &helm::advice(chart)),
             None => self.files.push(Arc::new(File {
@@ -119,13 +148,21 @@ impl Input {
     }
 
     fn build(&mut self, kustomization: &Kustomization) {
-        if !self.built.insert(fs::canonicalize(&kustomization.path).unwrap_or_default()) {
-            return;
-        }
         match kustomization.build() {
             Ok(file) => self.files.push(Arc::new(file)),
             Err(error) => self.fail(&kustomization.path, &error.to_string()),
         }
+    }
+
+    /// The note for the files that were left to kustomize in vain.
+    pub fn unbuilt(&self) -> Option<String> {
+        (!self.unbuilt.is_empty()).then(|| {
+            format!(
+                "passed over {} that no kustomization among these builds: {}",
+                count(self.unbuilt.len(), "file"),
+                list(&self.unbuilt, 3)
+            )
+        })
     }
 
     fn fail(&mut self, path: &Path, message: &str) {

@@ -24,7 +24,6 @@ type SchedulerEntries = BTreeMap<[String; 2], String>;
 
 /// What the objects in the files say of each other.
 pub(super) struct FileFacts {
-    pub(super) objects: usize,
     replicas: Replicas,
     ack_waits: AckWaits,
     scheduler_entries: SchedulerEntries,
@@ -37,7 +36,6 @@ pub(super) struct FileFacts {
 impl FileFacts {
     pub(super) fn new() -> Self {
         Self {
-            objects: 0,
             replicas: Replicas::default(),
             ack_waits: AckWaits::new(),
             scheduler_entries: SchedulerEntries::new(),
@@ -49,7 +47,6 @@ impl FileFacts {
 
     /// Takes note of an object, and adds it to the cluster if others are checked against its kind.
     pub(super) fn add(&mut self, object: &Object, namespace: &str, cluster: &mut Loader) {
-        self.objects += 1;
         self.replicas.add(object, namespace);
         self.ack_waits.extend(ack_waits(object));
         self.scheduler_entries.extend(scheduler_entry(object));

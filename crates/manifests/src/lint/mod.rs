@@ -5,12 +5,16 @@
 mod context;
 mod finding;
 mod function;
+mod overlays;
 mod replicas;
 mod rules;
 mod schema;
 mod subject;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    iter::repeat_n,
+};
 
 use berth_core::model::{kind::Kind, release::Release, text::list};
 use berth_simulator::snapshot::{Loader, NotChecked};
@@ -20,7 +24,11 @@ use self::{
     subject::Subject,
 };
 use crate::{
-    Diagnostic, Documents, Input, Object, document::Packed, openfaas::Environment, passed_over,
+    Diagnostic, Documents, Input, Object, berth_kind,
+    document::{Identity, Packed, workload::template_path},
+    input::is_foreign,
+    openfaas::{self, Environment},
+    passed_over,
 };
 
 pub use finding::{Excerpt, Finding, Severity};
@@ -61,7 +69,7 @@ pub struct Options<'a> {
 /// The outcome of [`lint`].
 #[derive(Debug, Default)]
 pub struct Report {
-    /// In the order of the files.
+    /// File by file.
     pub findings: Vec<Finding>,
     /// What could not be checked.
     pub not_checked: NotChecked,
@@ -74,40 +82,92 @@ pub struct Report {
 }
 
 /// Lints files, as additions to whatever `cluster` holds.
-///
-/// It goes through the objects twice, holding one at a time: to learn what they say of each other,
-/// and to check them.
-pub fn lint(input: &Input, mut cluster: Loader, options: Options) -> Report {
+pub fn lint(input: &Input, cluster: Loader, options: Options) -> Report {
     let Documents { read, errors: unread, passed_over: others } = input.packed();
-    let each_object = |visit: &mut dyn FnMut(&Object)| {
-        for document in read.iter().flat_map(Packed::pieces) {
-            document.objects().iter().for_each(&mut *visit);
-        }
+    let mut linter = Linter {
+        options,
+        report: Report { has_documents: !read.is_empty(), unread, ..Report::default() },
+        unknown: BTreeMap::new(),
     };
-    let mut files = FileFacts::new();
-    each_object(&mut |object| files.add(object, options.namespace, &mut cluster));
-    let snapshot = cluster.snapshot();
-    let mut report = Report {
-        objects: files.objects,
-        has_documents: !read.is_empty(),
-        unread,
-        ..Report::default()
-    };
-    report.not_checked.extend(passed_over(&others));
-    files.note_gaps(snapshot, options.namespace, &mut report.not_checked);
+    let (builds, loose): (Vec<_>, Vec<_>) =
+        read.chunk_by(Packed::is_beside).partition(|it| it.iter().any(Packed::is_built));
+    let defined: Vec<_> = builds.iter().map(|it| defined_by(it, options.namespace)).collect();
+    let groups = overlays::groups(&defined);
+    for (index, (group, cluster)) in groups.iter().zip(repeat_n(cluster, groups.len())).enumerate()
+    {
+        let files = |positions: &[usize], has_loose: bool| -> Vec<_> {
+            let loose = loose.iter().filter(|_| has_loose);
+            loose.chain(positions.iter().map(|it| &builds[*it])).copied().collect()
+        };
+        linter.check(&files(&group.checked, index == 0), &files(&group.beside, index > 0), cluster);
+    }
+    let Linter { mut report, unknown, .. } = linter;
+    let notes = unknown.into_iter().map(|(what, of)| format!("{what} ({})", list(of, 3)));
+    report.not_checked.extend(notes.chain(passed_over(&others)).chain(input.unbuilt()));
+    report
+}
 
-    let context = LintContext::new(files, snapshot, options);
-    let mut unknown: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    each_object(&mut |object| {
-        for subject in Subject::all(object, &context) {
-            let (found, gaps) = finding::check(&subject);
-            report.findings.extend(found);
-            for gap in gaps {
-                unknown.entry(gap).or_default().insert(subject.title());
-            }
+/// Holds one object at a time.
+fn each_object(files: &[&[Packed]], mut visit: impl FnMut(&Object)) {
+    for document in files.iter().copied().flatten().flat_map(Packed::pieces) {
+        document.objects().iter().for_each(&mut visit);
+    }
+}
+
+/// A build's workloads and Berth resources. Builds for one cluster may share others, such as a Namespace.
+fn defined_by(build: &[Packed], namespace: &str) -> HashSet<Identity> {
+    let mut all = HashSet::new();
+    each_object(&[build], |object| {
+        if template_path(object).is_some() || berth_kind(object).is_some() {
+            all.extend(object.identity(namespace));
         }
     });
-    let notes = unknown.into_iter().map(|(what, of)| format!("{what} ({})", list(of, 3)));
-    report.not_checked.extend(notes);
-    report
+    all
+}
+
+struct Linter<'a> {
+    options: Options<'a>,
+    report: Report,
+    /// What could not be checked, and of which objects.
+    unknown: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Linter<'_> {
+    /// Goes through the objects twice: to learn what they say of each other, and to check them.
+    fn check(&mut self, checked: &[&[Packed]], beside: &[&[Packed]], mut cluster: Loader) {
+        let namespace = self.options.namespace;
+        let mut facts = FileFacts::new();
+        each_object(&[beside, checked].concat(), |it| facts.add(it, namespace, &mut cluster));
+        let snapshot = cluster.snapshot();
+        facts.note_gaps(snapshot, namespace, &mut self.report.not_checked);
+        let context = LintContext::new(facts, snapshot, self.options);
+        for file in checked {
+            self.check_file(file, &context);
+        }
+    }
+
+    fn check_file(&mut self, file: &[Packed], context: &LintContext) {
+        let (mut has_objects, mut foreign) = (false, Vec::new());
+        each_object(&[file], |object| {
+            if object.is_typed() {
+                has_objects = true;
+            } else if !is_foreign(object.value) {
+                return self.report.unread.push(object.lacks_type());
+            } else if file.len() > 1 {
+                foreign.push(object.lacks_type());
+            }
+            self.report.objects += usize::from(object.is_typed() || openfaas::is_stack(object));
+            for subject in Subject::all(object, context) {
+                let (found, gaps) = finding::check(&subject);
+                self.report.findings.extend(found);
+                for gap in gaps {
+                    self.unknown.entry(gap).or_default().insert(subject.title());
+                }
+            }
+        });
+        // Beside objects, each is likely a part of one that a stray `---` has cut off.
+        if has_objects {
+            self.report.unread.extend(foreign);
+        }
+    }
 }

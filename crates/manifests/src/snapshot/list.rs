@@ -48,10 +48,13 @@ impl Items {
         let is_typed = members
             .get("kind")
             .is_some_and(|kind| members.contains_key("apiVersion") || kind == "List");
-        if !is_typed
-            && !members.contains_key("items")
-            && !members.contains_key(VERSION_KEY)
-            && is_foreign(&members.clone().into())
+        // A tool that was refused a list may have saved the refusal in its place.
+        let is_refusal = members.get("kind").is_some_and(|kind| kind == "Status");
+        if is_refusal
+            || !is_typed
+                && !members.contains_key("items")
+                && !members.contains_key(VERSION_KEY)
+                && is_foreign(&members.clone().into())
         {
             found.has_foreign = true;
             return Ok(());

@@ -13,7 +13,7 @@ use berth_simulator::snapshot::{LoadError, Loader};
 use berth_yaml::files;
 use serde_json::Value;
 
-use crate::Diagnostic;
+use crate::{Diagnostic, input::has_known_key};
 
 /// The version of the layout that `berth snapshot` writes.
 pub const VERSION: u64 = 2;
@@ -114,8 +114,7 @@ fn read_file(
     let (reader, size) = files::open(path).map_err(unreadable)?;
     let mut json = json::Stream::new(reader).map_err(|error| (None, error))?;
     let start = String::from_utf8_lossy(json.ahead());
-    found.may_have_objects =
-        start.contains('\0') || ["apiVersion", "kind", "items"].iter().any(|it| start.contains(it));
+    found.may_have_objects = start.contains('\0') || has_known_key(&start);
     let has_json = json.load(loader, found).map_err(|error| (Some(json.line()), error))?;
 
     let lines_before = json.line() - 1;

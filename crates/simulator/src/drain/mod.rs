@@ -100,6 +100,7 @@ pub fn drain(
     };
     let notes = &mut planner.drain.not_checked;
     snapshot.note_basic_gaps(notes);
+    snapshot.note_drain_gap(notes);
     snapshot.note_replacement_gaps(notes);
     snapshot.note_local_volume_gap(notes);
     snapshot.note_gaps("PodDisruptionBudgets", &[Kind::PodDisruptionBudget], notes);

@@ -15,6 +15,10 @@ pub enum Obstacle {
         "its owner {0} does not exist, so nothing would create it again; --force deletes it all the same"
     )]
     OwnerGone(String),
+    #[error(
+        "its owner {0} is not in the snapshot, so nothing says what would replace it; write a whole one with berth snapshot"
+    )]
+    OwnerNotRead(String),
     #[error("it would lose its work; --interrupt moves it all the same")]
     RunsToCompletion,
     #[error(

@@ -52,6 +52,9 @@ impl SafetyChecks<'_> {
             _ if force => None,
             None => Some(Obstacle::NoOwner),
             Some(_) if has_controller(pod, self.cluster) => None,
+            Some(owner) if owner.workload_kind().is_some_and(|it| self.cluster.lacks(it)) => {
+                Some(Obstacle::OwnerNotRead(owner.to_string()))
+            }
             Some(owner) => Some(Obstacle::OwnerGone(owner.to_string())),
         });
         if pod.node.is_none() {

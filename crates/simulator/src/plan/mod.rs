@@ -119,6 +119,9 @@ pub fn plan(snapshot: &Snapshot, change: &Change) -> Result<Plan, InvalidChange>
 fn note_gaps(snapshot: &Snapshot, change: &Change, policies: &Policies, notes: &mut NotChecked) {
     snapshot.note_replacement_gaps(notes);
     notes.require(snapshot, &[Kind::Pod, Kind::ClusterPlacement], None);
+    if change.drain {
+        snapshot.note_drain_gap(notes);
+    }
     if *policies != Policies::default() {
         snapshot.note_gaps("which namespaces Berth's resources select", &[Kind::Namespace], notes);
     }

@@ -70,9 +70,14 @@ impl Snapshot {
         self.coverage.get(&kind) == Some(&Coverage::Whole)
     }
 
+    /// Whether it says nothing of this kind, as kubectl's output does of one that was not asked for.
+    pub(crate) fn lacks(&self, kind: Kind) -> bool {
+        !self.coverage.contains_key(&kind)
+    }
+
     /// Whether nothing at all is known of nodes or of pods, not even that they could not be read.
     pub fn is_blank(&self) -> bool {
-        !self.coverage.contains_key(&Kind::Node) && !self.coverage.contains_key(&Kind::Pod)
+        self.lacks(Kind::Node) && self.lacks(Kind::Pod)
     }
 
     /// Why a kind was not wholly read, if it was not.
@@ -93,9 +98,9 @@ impl Snapshot {
 
     /// The same, where the answer may stand without them.
     pub(crate) fn mention_gaps(&self, subject: &str, kinds: &[Kind], notes: &mut NotChecked) {
-        let absent = kinds.iter().filter(|kind| !self.coverage.contains_key(kind));
+        let absent = kinds.iter().filter(|kind| self.lacks(**kind));
         let absent: Vec<_> = absent.map(|kind| kind.plural()).collect();
-        let partial = kinds.iter().filter(|kind| self.coverage.contains_key(kind));
+        let partial = kinds.iter().filter(|kind| !self.lacks(**kind));
         let mut reasons: Vec<_> = partial.filter_map(|kind| self.gap(*kind)).collect();
         reasons.dedup();
         if !absent.is_empty() {
@@ -106,9 +111,19 @@ impl Snapshot {
         }
     }
 
+    /// A drain evicts the pods of every namespace, so even a file that was meant to leave some out
+    /// gives no all-clear.
+    pub(crate) fn note_drain_gap(&self, notes: &mut NotChecked) {
+        if matches!(self.coverage.get(&Kind::Pod), None | Some(Coverage::Partial(_))) {
+            notes.insert_undecided(
+                "all that a drain would evict, without the pods of every namespace; write a whole snapshot with berth snapshot",
+            );
+        }
+    }
+
     /// `berth snapshot` began to keep local volumes and busy marks when it began to keep Services.
     pub(crate) fn note_local_volume_gap(&self, notes: &mut NotChecked) {
-        if self.layout == Some(1) && !self.coverage.contains_key(&Kind::Service) {
+        if self.layout == Some(1) && self.lacks(Kind::Service) {
             notes.insert("local data and calls in flight, which an earlier berth snapshot left out; write it again");
         }
     }

@@ -13,7 +13,7 @@ use super::{Namespaced, NodeRule, PodClaim, PodInfo, SnapshotNode, storage::cont
 /// Followed by a DeviceClass's name, this is an extended resource that the class serves.
 const IMPLICIT_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Devices {
     pub(crate) classes: BTreeMap<String, api::DeviceClassSpec>,
     pub(super) slices: BTreeMap<String, api::ResourceSliceSpec>,
@@ -24,14 +24,14 @@ pub(crate) struct Devices {
 }
 
 /// A DeviceTaintRule's spec.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct TaintRule {
     device_selector: Option<TaintTarget>,
     taint: api::DeviceTaint,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct TaintTarget {
     driver: Option<String>,
     pool: Option<String>,
@@ -39,6 +39,7 @@ struct TaintTarget {
 }
 
 /// A ResourceClaim.
+#[derive(Clone)]
 pub(crate) struct DeviceClaim {
     pub(crate) name: String,
     pub(crate) spec: api::DeviceClaim,
@@ -47,6 +48,7 @@ pub(crate) struct DeviceClaim {
     pub(crate) allocation: Option<Allocation>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Allocation {
     pub(crate) nodes: NodeRule,
     /// The driver, pool and name of each device that no other claim may now have.
@@ -78,6 +80,7 @@ impl From<api::ResourceClaim> for DeviceClaim {
 }
 
 /// One device of the latest generation of its pool.
+#[derive(Clone)]
 pub(crate) struct Device {
     pub(crate) driver: String,
     pub(crate) pool: String,
@@ -88,7 +91,7 @@ pub(crate) struct Device {
 }
 
 /// Every device, each known by its position.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Inventory {
     pub(crate) devices: Vec<Device>,
     /// What the partitions of one device share, by driver, pool and counter set.

@@ -79,7 +79,7 @@ pub(super) struct RawEvent {
 }
 
 /// By the kind, namespace and name of their object.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Events(HashMap<(Kind, String, String), Vec<Event>>);
 
 impl Events {

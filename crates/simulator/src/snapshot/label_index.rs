@@ -10,7 +10,7 @@ use std::{
 use berth_core::model::selector::{Labels, Predicate, Selector};
 
 /// Numbers, by the hash of a label.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Postings(HashMap<u64, Vec<usize>>);
 
 fn hash(key: &str, value: &str) -> u64 {
@@ -60,7 +60,7 @@ impl LabelIndex {
 }
 
 /// Selectors.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct SelectorIndex {
     by_label: Postings,
     /// Those that need no particular label.
@@ -83,6 +83,7 @@ impl SelectorIndex {
 }
 
 /// A namespace's objects that select pods, such as its Services.
+#[derive(Clone)]
 pub(super) struct Selecting<T> {
     all: Vec<T>,
     index: SelectorIndex,

@@ -60,7 +60,7 @@ pub(crate) use spec::{CompiledSpec, HostPort, PodClaim, PodTerm, WrittenSpec};
 pub(crate) use workload::{Rollout, Workload, WorkloadKey};
 
 /// A cluster, or the part of it that could be read.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Snapshot {
     pub(crate) nodes: BTreeMap<String, Arc<SnapshotNode>>,
     /// In order of namespace and name.

@@ -23,7 +23,7 @@ type ByOwner<T> = HashMap<Arc<Owner>, Vec<T>>;
 type PodsByOwner = ByOwner<Arc<PodInfo>>;
 
 /// Each is made when it is first needed, and dropped when the snapshot changes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Indexes {
     /// By namespace, the unfinished pods under each owner that they have, directly or not.
     pods: OnceLock<HashMap<Arc<str>, OnceLock<PodsByOwner>>>,

@@ -28,7 +28,7 @@ pub(super) const DEFAULT_CLASS: [&str; 2] = [
     "storageclass.beta.kubernetes.io/is-default-class",
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Storage {
     pub(crate) claims: Namespaced<Claim>,
     pub(crate) volumes: BTreeMap<String, PersistentVolume>,

@@ -95,7 +95,7 @@ impl Workload {
 const FEWEST_NAMESPACES: usize = 4;
 
 /// Builds a [`Snapshot`].
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Loader {
     snapshot: Snapshot,
     pods: pods::Pods,

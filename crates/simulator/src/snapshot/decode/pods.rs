@@ -41,6 +41,7 @@ fn shared<T: Default + Eq + Hash>(known: &mut HashSet<Arc<T>>, value: T) -> Opti
 }
 
 /// Values by the JSON that they were decoded from.
+#[derive(Clone)]
 struct Shared<T>(HashMap<Box<[u8]>, T>, Vec<u8>);
 
 impl<T> Default for Shared<T> {
@@ -67,7 +68,7 @@ impl<T: Clone> Shared<T> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Pods {
     names: HashSet<Arc<str>>,
     owners: Shared<Option<Arc<Owner>>>,
