@@ -1,19 +1,15 @@
 //! Whether reading a file costs in step with its size.
 
-use std::{
-    fs::{self, File},
-    path::Path,
-    process::Command,
-};
+use std::{fs, path::Path, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 
 use super::{
     large,
     stopwatch::{median, take_turns},
 };
-use crate::build;
+use crate::{build, command::Run};
 
 /// How many pods or Deployments a file has, a tenth of the full size first.
 const SIZES: [u32; 2] = [1_500, 15_000];
@@ -29,6 +25,13 @@ fn deployments(count: u32) -> String {
     json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
 }
 
+/// The same objects as one list, laid out as kubectl does.
+fn as_yaml(berth: &Path, json: &Path) -> Result<String> {
+    let documents = Command::new(berth).args(["render", "-f"]).arg(json).text()?;
+    let items: Vec<_> = documents.split("\n---\n").map(|it| it.replace('\n', "\n  ")).collect();
+    Ok(format!("apiVersion: v1\nitems:\n- {}\nkind: List\n", items.join("\n- ")))
+}
+
 pub(super) fn run(berth: &Path) -> Result<()> {
     let folder = build::target().join("bench");
     fs::create_dir_all(&folder)?;
@@ -37,10 +40,8 @@ pub(super) fn run(berth: &Path) -> Result<()> {
         large::write(&file(size, "pods.json"), size / 30)?;
         fs::write(file(size, "deployments.json"), deployments(size))?;
         for name in ["pods", "deployments"] {
-            let mut render = Command::new(berth);
-            render.args(["render", "-f"]).arg(file(size, &format!("{name}.json")));
-            render.stdout(File::create(file(size, &format!("{name}.yaml")))?);
-            ensure!(render.output()?.status.success(), "{render:?} failed");
+            let yaml = as_yaml(berth, &file(size, &format!("{name}.json")))?;
+            fs::write(file(size, &format!("{name}.yaml")), yaml)?;
         }
     }
 
