@@ -98,7 +98,7 @@ fn a_hook_may_append_files_that_hold_nothing_to_check() {
         ("part/patch.yaml", APP.as_bytes()),
     ];
     let printed = berth("lint old.yaml part/kustomization.yaml part/patch.yaml", &files).output();
-    assert!(printed.contains("passed over 2 files that no kustomization"), "{printed}");
+    assert!(printed.contains("passed over 2 files that no kustomize build"), "{printed}");
     assert_eq!(berth("lint -f old.yaml", &files).code, 2);
 }
 

@@ -117,7 +117,8 @@ fn one_overlays_profile_hides_no_mistake_in_another() {
 
 #[test]
 fn a_file_that_no_build_has_is_named() {
-    let note = "note: passed over 1 file that no kustomization among these builds: stages/prod/forgotten.yaml\n";
+    let note =
+        "note: passed over 1 file that no kustomize build includes: stages/prod/forgotten.yaml\n";
     assert_eq!(run("explain -f stages/prod").stderr, note);
     assert_eq!(run("explain -k stages/prod").stderr, "");
 }

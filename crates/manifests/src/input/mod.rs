@@ -158,7 +158,7 @@ impl Input {
     pub fn unbuilt(&self) -> Option<String> {
         (!self.unbuilt.is_empty()).then(|| {
             format!(
-                "passed over {} that no kustomization among these builds: {}",
+                "passed over {} that no kustomize build includes: {}",
                 count(self.unbuilt.len(), "file"),
                 list(&self.unbuilt, 3)
             )
