@@ -123,7 +123,12 @@ impl Drain {
         let mut outcome = Outcome::of_answer(has_findings, &plan.not_checked);
         if self.moves.is_text() {
             let done = walk.as_ref().map_or(&[][..], Walk::done_earlier);
-            preview::page(&plan, order, done, self.moves.yes).show()?;
+            let next = match client {
+                None => preview::Next::Nothing,
+                Some(_) if self.moves.yes => preview::Next::Acting,
+                Some(_) => preview::Next::Confirming,
+            };
+            preview::page(&plan, order, done, next).show()?;
         }
 
         let (mut drained, mut stopped) = (Vec::new(), None);

@@ -15,8 +15,18 @@ const MOST_SAFE: usize = 20;
 /// How many reasons are shown for one workload, and how many names in a list.
 const MOST: usize = 3;
 
+/// What follows the verdicts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Next {
+    Acting,
+    /// The same command with `--yes` would act.
+    Confirming,
+    /// It is a snapshot's, on which nothing can be done.
+    Nothing,
+}
+
 /// `done` are the nodes that an earlier run of a walk has finished.
-pub(super) fn page(plan: &Drain, order: Order, done: &[String], is_acting: bool) -> Page {
+pub(super) fn page(plan: &Drain, order: Order, done: &[String], next: Next) -> Page {
     let mut page = Page::for_answer(&plan.not_checked);
     if plan.not_checked.is_complete() {
         headline(&mut page, plan);
@@ -42,9 +52,12 @@ pub(super) fn page(plan: &Drain, order: Order, done: &[String], is_acting: bool)
     page.gap();
 
     let can_start = |node: &NodeDrain| node.outlook != Outlook::Blocked;
-    let next = match order {
+    let advice = match order {
         _ if !plan.not_checked.is_complete() => "No pod is moved on an incomplete answer.",
-        _ if is_acting => return page,
+        _ if next == Next::Acting => return page,
+        _ if next == Next::Nothing && plan.nodes.iter().any(can_start) => {
+            "To act, run this on the live cluster, with --yes in place of --snapshot."
+        }
         Order::OneByOne if plan.nodes.first().is_none_or(can_start) => {
             "To take the nodes one at a time, and run the command for each, add --yes."
         }
@@ -54,7 +67,7 @@ pub(super) fn page(plan: &Drain, order: Order, done: &[String], is_acting: bool)
         }
         _ => "Apply the fixes above, and run this again.",
     };
-    page.item(BOLD, "Nothing has been changed.", next);
+    page.item(BOLD, "Nothing has been changed.", advice);
     page
 }
 

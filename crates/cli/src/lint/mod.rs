@@ -110,6 +110,7 @@ impl Lint {
         let outcome = Outcome::of_answer(fails, &report.not_checked);
 
         match self.output {
+            Format::Text if !report.has_documents && !unread.is_empty() => {}
             Format::Text => output::show(&text::of(&report))?,
             Format::Github => output::emit(&github::of(&report))?,
             Format::Sarif => output::emit_json(&sarif::of(&report))?,

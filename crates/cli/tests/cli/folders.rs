@@ -149,6 +149,19 @@ fn a_drain_gets_no_all_clear_from_a_snapshot_that_lacks_pods_or_their_owners() {
 }
 
 #[test]
+fn a_drain_on_a_snapshot_does_not_advise_a_flag_that_it_would_refuse() {
+    let pods = r#"{"kind": "PodList", "apiVersion": "v1", "items": []}"#;
+    let printed =
+        berth("drain a --snapshot s", &[("s", format!("{NODES}{pods}").as_bytes())]).output();
+    assert!(printed.contains("on the live cluster") && !printed.contains("add --yes"), "{printed}");
+}
+
+#[test]
+fn lint_gives_no_summary_when_it_could_read_nothing() {
+    assert!(berth("lint -f absent", &[]).errors(2).starts_with("error: absent: cannot be read"));
+}
+
+#[test]
 fn a_cluster_info_dump_is_read_past_its_logs() {
     let pods = |namespace: &str| {
         let pod = format!(
