@@ -3,7 +3,7 @@
 use berth_api::scheduler::{Instance, InstanceStep, Note, SchedulerPolicyStatus};
 use berth_core::{
     model::text::list,
-    status::{Conditions, READY, nodes::PROGRESSING, shortened},
+    status::{ACCEPTED, Conditions, READY, nodes::PROGRESSING, shortened},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -11,9 +11,6 @@ use crate::{
     policy::{PolicyError, Revision},
     supervisor::answers,
 };
-
-/// The condition that is true when every instance runs the policy's configuration.
-pub const ACCEPTED: &str = "Accepted";
 
 const MAX_NOTES: usize = 64;
 

@@ -7,8 +7,7 @@ use berth_client::{
     ApiError, Attempt, Stored,
     webhooks::{any_hook, bundle_expiry, ca_bundle},
 };
-use berth_core::status::ready;
-use berth_kube_scheduler::status::ACCEPTED;
+use berth_core::status::{ACCEPTED, ready};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::{

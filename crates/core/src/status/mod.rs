@@ -11,6 +11,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 /// The type of the one condition that every Berth resource has.
 pub const READY: &str = "Ready";
 
+/// The condition that is true when every instance of a scheduler runs its policy's configuration.
+pub const ACCEPTED: &str = "Accepted";
+
 /// The most entries in a list of warnings or problems.
 pub const MAX_LISTED: usize = 10;
 

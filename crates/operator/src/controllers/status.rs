@@ -5,9 +5,8 @@ use std::{fmt::Debug, time::Duration};
 use berth_api::API_VERSION;
 use berth_client::{Stored, write};
 use berth_core::status::{
-    READY, nodes::PROGRESSING, profile::SCHEDULER_READY, sidecar::SIDECAR_READY,
+    ACCEPTED, READY, nodes::PROGRESSING, profile::SCHEDULER_READY, sidecar::SIDECAR_READY,
 };
-use berth_kube_scheduler::status::ACCEPTED;
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::ObjectReference,

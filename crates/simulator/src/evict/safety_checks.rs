@@ -73,7 +73,7 @@ impl SafetyChecks<'_> {
             Protection::Until(end) if end > self.now => Some(Obstacle::Protected(Some(end))),
             Protection::Until(_) | Protection::None => None,
         });
-        if let Some((kind, name)) = pod.local_volume()
+        if let Some((kind, name)) = self.cluster.local_data(pod)
             && !(delete_local_data || is_confirmed_by_user)
         {
             let name = name.clone();

@@ -89,7 +89,8 @@ impl<'a> Watcher<'a> {
     pub fn kinds(&self, step: &EvictionStep) -> BTreeSet<Kind> {
         let owners = step.pod.owner.clone().into_iter().chain(self.first.top_owner(&step.pod));
         let workloads = owners.filter_map(|it| it.workload_kind());
-        workloads.chain([Kind::Pod, Kind::PodDisruptionBudget]).collect()
+        let policy = step.pod.scheduler_policy().map(|_| Kind::SchedulerPolicy);
+        workloads.chain([Kind::Pod, Kind::PodDisruptionBudget]).chain(policy).collect()
     }
 
     /// Whether the step's new pods need an answer from Berth's webhook.

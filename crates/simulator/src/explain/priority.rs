@@ -194,7 +194,7 @@ impl Explainer<'_> {
                 && !it.is_pinned()
                 && !it.runs_to_completion()
                 && it.owner.is_some()
-                && it.local_volume().is_none()
+                && self.snapshot.local_data(it).is_none()
                 && it.protection() == Protection::None
                 && self.snapshot.budgets_of(it).iter().all(|budget| budget.allowed > 0)
                 && !it.labels().is_empty()

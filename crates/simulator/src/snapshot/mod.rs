@@ -108,6 +108,7 @@ pub(crate) struct Scheduler {
     /// Whether its filters may differ from the defaults. A preset changes only scores.
     pub(crate) may_filter: bool,
     pub(crate) is_down: bool,
+    pub(crate) is_accepted: bool,
 }
 
 impl Snapshot {
@@ -165,6 +166,13 @@ impl Snapshot {
     pub(crate) fn pod(&self, namespace: &str, name: &str) -> Option<&Arc<PodInfo>> {
         let pods = self.pods_in(namespace);
         pods.get(pods.binary_search_by(|pod| pod.name.as_str().cmp(name)).ok()?)
+    }
+
+    /// The volume whose data a pod's replacement would lack. A secondary scheduler keeps only its
+    /// last known good configuration in one, which is its policy's own while that is accepted.
+    pub(crate) fn local_data<'a>(&self, pod: &'a PodInfo) -> Option<&'a (LocalVolume, String)> {
+        let policy = pod.scheduler_policy().and_then(|name| self.schedulers.get(name));
+        pod.local_volume().filter(|_| !policy.is_some_and(|it| it.is_accepted))
     }
 
     /// Whether any pod is a replacement that no ReplicaSet has adopted.

@@ -8,6 +8,7 @@ use std::{
 };
 
 use berth_api::names::{DEFAULT_SCHEDULER, REPLACES_LABEL};
+use berth_api::names::{SCHEDULER_ACCOUNT, SCHEDULER_LABEL};
 use berth_core::{
     admission::drift,
     model::{
@@ -191,7 +192,14 @@ impl PodInfo {
         }
     }
 
-    pub(crate) fn local_volume(&self) -> Option<&(LocalVolume, String)> {
+    /// The SchedulerPolicy that it runs, if it is a pod of a secondary scheduler.
+    pub(crate) fn scheduler_policy(&self) -> Option<&str> {
+        let label = |key| self.labels().get(key).map(String::as_str);
+        label(SCHEDULER_LABEL)
+            .filter(|_| label("app.kubernetes.io/name") == Some(SCHEDULER_ACCOUNT))
+    }
+
+    pub(super) fn local_volume(&self) -> Option<&(LocalVolume, String)> {
         self.marks.as_ref()?.local_volume.as_ref()
     }
 

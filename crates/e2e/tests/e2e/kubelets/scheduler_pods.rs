@@ -43,13 +43,23 @@ fn the_operators_deployment_packs_one_workload_while_another_spreads() {
     let logs = world.run(&format!("logs {pods} -c kube-scheduler --tail=-1"));
     assert!(logs.contains("the policy is in force") && !logs.contains("forbidden"), "{logs}");
 
+    // Its emptyDir is worth keeping only while the policy is not accepted.
+    let node = world.run(&format!("get pods {pods} -o jsonpath={{.items[0].spec.nodeName}}"));
+    let edit =
+        |spec: Value| world.patch("schedulerpolicy binpack", &json!({"spec": spec})).unwrap();
+    let absent = json!({"profiles": [{"plugins": {"score": {"enabled": [{"name": "Absent"}]}}}]});
+    edit(json!({"preset": null, "config": absent}));
+    await_accepted(&world, "binpack", "Refused").unwrap();
+    assert_contains(&world.berth(&format!("drain {node}")).stdout, "emptyDir");
+    edit(json!({"preset": "HighNodeUtilization", "config": null}));
+    await_accepted(&world, "binpack", "Applied").unwrap();
+    world.run("delete deployments --all -n batch --cascade=foreground");
+    assert_contains(&world.berth(&format!("drain {node} --yes")).stdout, "is empty");
+    world.run(&format!("uncordon {node}"));
+    await_replicas(2);
+
     world.put_config_map("priorities: [{name: LeastRequestedPriority, weight: 1}]");
-    let edit = json!({"spec": {"replicas": 1, "preset": null, "configMapRef": {"name": "scheduler-policy"}}});
-    world
-        .kubectl_command("patch schedulerpolicy binpack --type merge -p")
-        .arg(edit.to_string())
-        .text()
-        .unwrap();
+    edit(json!({"replicas": 1, "preset": null, "configMapRef": {"name": "scheduler-policy"}}));
     await_accepted(&world, "binpack", "Applied").unwrap();
     await_replicas(1);
     assert!(world.nodes_used("binpack") > 1);

@@ -52,7 +52,7 @@ impl Simulation<'_, '_> {
     }
 
     pub(super) fn record_losses(&mut self, pod: &PodInfo) {
-        let lost = pod.local_volume().and_then(|(kind, name)| match kind {
+        let lost = self.snapshot.local_data(pod).and_then(|(kind, name)| match kind {
             LocalVolume::EmptyDir => {
                 Some(format!("the data in its emptyDir volume {name} is deleted"))
             }

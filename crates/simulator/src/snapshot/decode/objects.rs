@@ -12,7 +12,7 @@ use berth_core::{
         node::{self, Node},
     },
     policy::{cluster::ClusterPolicy, pool::Pool, profile::Profile},
-    status::READY,
+    status::{ACCEPTED, READY},
 };
 use k8s_openapi::{
     api::{
@@ -220,10 +220,13 @@ impl Snapshot {
                 self.policies.pools.insert(name, Arc::new(Pool::new(metadata, spec, &owned)));
             }
             Kind::SchedulerPolicy => {
-                let mut conditions = status["conditions"].as_array().into_iter().flatten();
-                let is_down = conditions.any(|it| it["type"] == READY && it["status"] == "False");
+                let conditions = || status["conditions"].as_array().into_iter().flatten();
+                let is = |kind, state| {
+                    conditions().any(|it| it["type"] == kind && it["status"] == state)
+                };
+                let (is_down, is_accepted) = (is(READY, "False"), is(ACCEPTED, "True"));
                 let may_filter = !(spec["config"].is_null() && spec["configMapRef"].is_null());
-                self.schedulers.insert(name, Scheduler { may_filter, is_down });
+                self.schedulers.insert(name, Scheduler { may_filter, is_down, is_accepted });
             }
             Kind::ClusterPlacement => {
                 self.policies.cluster = Some(Arc::new(ClusterPolicy::new(metadata, spec, &owned)));
