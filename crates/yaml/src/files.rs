@@ -47,12 +47,18 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let mut folders: HashSet<_> = fs::canonicalize(path).into_iter().collect();
-    let is_wanted = |it: &DirEntry| {
-        // Several links can lead to one folder.
-        !is_hidden(it.path())
-            && (!it.file_type().is_dir()
-                || fs::canonicalize(it.path()).is_ok_and(|it| folders.insert(it)))
+    let (root, mut folders) = (fs::canonicalize(path)?, HashSet::new());
+    // A link is not followed to what the walk reaches anyway, nor back up.
+    let leads_elsewhere = |target: &Path| match target.strip_prefix(&root) {
+        Ok(inside) => inside.ancestors().any(is_hidden),
+        Err(_) => !root.starts_with(target),
+    };
+    let is_wanted = |entry: &DirEntry| {
+        let is_new = |folder: PathBuf| {
+            (!entry.path_is_symlink() || leads_elsewhere(&folder)) && folders.insert(folder)
+        };
+        !is_hidden(entry.path())
+            && (!entry.file_type().is_dir() || fs::canonicalize(entry.path()).is_ok_and(is_new))
     };
     let walk = WalkDir::new(path).min_depth(1).follow_links(true).sort_by_file_name();
     let mut files = Vec::new();

@@ -33,7 +33,7 @@ use crate::{
   berth lint -f . -o github --allow master-role
   berth lint --explain grace-too-short")]
 pub(crate) struct Lint {
-    /// The same as -f, for tools that append file names
+    /// The same as -f, for tools that append file names, but these files may all be empty
     #[arg(value_name = "FILE")]
     paths: Vec<PathBuf>,
 
@@ -101,7 +101,8 @@ impl Lint {
         let unread = &report.unread;
         // An earlier step that failed must not look like a clean result. But the files that a hook
         // appends are whichever have changed, and may well hold nothing.
-        if !report.has_documents && unread.is_empty() && !self.files.is_empty() {
+        let is_hook = self.files.is_empty() && self.paths.iter().all(|it| it.is_file());
+        if !report.has_documents && unread.is_empty() && !is_hook {
             input.unbuilt().iter().for_each(output::note);
             return Err("the files hold no documents; check what wrote them".into());
         }

@@ -75,10 +75,32 @@ fn lint_refuses_an_object_that_a_stray_separator_has_cut_in_two() {
 }
 
 #[test]
-fn a_refusal_that_was_saved_in_place_of_a_list_is_named() {
-    let refusal = br#"{"kind": "Status", "apiVersion": "v1", "metadata": {}, "code": 403}"#;
-    let files = [("all/nodes.json", NODES.as_bytes()), ("all/pods.json", refusal)];
-    assert!(berth("audit --snapshot all", &files).stderr.contains("in 1 file: all/pods.json"));
+fn a_list_that_was_refused_or_cut_short_gives_no_all_clear() {
+    let refusal =
+        r#"{"kind": "Status", "apiVersion": "v1", "details": {"kind": "pods"}, "code": 403}"#;
+    for (pods, cause) in
+        [(refusal, "refused a list of pods"), (r#"{"items": [{"apiV"#, "cut short")]
+    {
+        let files = [
+            ("all/nodes.json", NODES.as_bytes()),
+            ("all/pods/a.json", br#"{"kind": "PodList", "apiVersion": "v1", "items": []}"#),
+            ("all/pods/b.json", pods.as_bytes()),
+        ];
+        let ran = berth("drain a --snapshot all", &files);
+        assert!(ran.code == 2 && ran.stderr.contains(cause), "{}", ran.screen());
+    }
+}
+
+#[test]
+fn a_file_that_is_named_is_not_excused_for_being_in_a_named_folder_too() {
+    assert_eq!(berth("lint -f all all/page.yaml", &OTHERS).code, 2);
+}
+
+#[test]
+fn lint_names_a_no_break_space_that_has_made_a_map_into_text() {
+    let pod = APP.replace("spec: {", "spec: {tolerations: [key:\u{a0}gpu], ");
+    let printed = berth("lint a.yaml", &[("a.yaml", pod.as_bytes())]).stdout;
+    assert!(printed.contains("no-break space after a colon"), "{printed}");
 }
 
 #[test]
@@ -100,6 +122,8 @@ fn a_hook_may_append_files_that_hold_nothing_to_check() {
     let printed = berth("lint old.yaml part/kustomization.yaml part/patch.yaml", &files).output();
     assert!(printed.contains("passed over 2 files that no kustomize build"), "{printed}");
     assert_eq!(berth("lint -f old.yaml", &files).code, 2);
+    #[cfg(unix)]
+    assert_eq!(berth("lint /dev/null", &[]).code, 2);
 }
 
 #[cfg(unix)]
@@ -115,6 +139,7 @@ fn links_are_followed_and_each_file_is_read_once() {
         ("env/one", "../shared"),
         ("env/two", "../shared"),
         ("env/loop", "."),
+        ("env/up", ".."),
         ("env/.#lock.yaml", "absent"),
         ("env/result", "absent"),
     ] {
@@ -123,6 +148,9 @@ fn links_are_followed_and_each_file_is_read_once() {
     let render = |more: &str| berth(&format!("render -f {}{more}", at("env").display()), &[]);
     assert_eq!(render("").stdout, APP);
     assert_eq!(render(&format!(" -f {}", at("shared/app.yaml").display())).stdout, APP);
+    std::fs::write(at("shared/bad.yaml"), "kind: [").unwrap();
+    let whole = berth(&format!("render -f {}", folder.path().display()), &[]).errors(2);
+    assert!(whole.contains("shared/bad.yaml"), "a file goes by its own path: {whole}");
     std::os::unix::fs::symlink("absent", at("env/gone.yaml")).unwrap();
     assert!(render("").errors(2).contains("gone.yaml: cannot be read"));
 }

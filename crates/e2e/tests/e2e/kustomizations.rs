@@ -10,7 +10,7 @@ use xtask::{
 
 use crate::world::{Printed, assert_contains, berth, items};
 
-const FILES: [(&str, &str); 13] = [
+const FILES: [(&str, &str); 14] = [
     (
         "nodes.yaml",
         "apiVersion: v1\nkind: Node\nmetadata: {name: gpu, labels: {pool: gpu}}\nspec: {taints: [{key: gpu, effect: NoSchedule}]}\nstatus: {allocatable: {cpu: 4, pods: 9}}",
@@ -46,7 +46,11 @@ const FILES: [(&str, &str); 13] = [
         "stages/dev/profile.yaml",
         "apiVersion: berth.dev/v1alpha1\nkind: PlacementProfile\nmetadata: {name: gpu}\nspec: {namespaceSelector: {}, podSelector: {}, tolerations: [{key: gpu, operator: Exists}]}",
     ),
-    ("stages/prod/Kustomization", "resources: [../../app/base]"),
+    (
+        "stages/prod/Kustomization",
+        "resources: [../../app/base]\nconfigMapGenerator: [{name: a, literals: [PROXY=], files: [key=data.yaml]}]",
+    ),
+    ("stages/prod/data.yaml", "level: 3"),
     ("stages/prod/forgotten.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}"),
 ];
 

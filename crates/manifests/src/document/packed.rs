@@ -45,9 +45,9 @@ impl Packed {
         Arc::ptr_eq(&self.origin.file, &other.origin.file)
     }
 
-    /// Whether kustomize has built it.
-    pub(crate) fn is_built(&self) -> bool {
-        self.origin.file.kustomization.is_some()
+    /// The path of the kustomization that it was built from, if it was.
+    pub(crate) fn kustomization(&self) -> Option<&str> {
+        self.origin.file.kustomization.as_deref()
     }
 
     /// The document or, of a list, one with each item alone.

@@ -5,6 +5,7 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    rc::Rc,
 };
 
 use berth_yaml::files;
@@ -13,6 +14,8 @@ use serde_json::Value;
 use super::File;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+const GENERATORS: [&str; 2] = ["configMapGenerator", "secretGenerator"];
 
 /// Each with the argument that builds. The first that is installed is used.
 const PROGRAMS: [(&str, &str); 2] = [("kustomize", "build"), ("kubectl", "kustomize")];
@@ -38,7 +41,15 @@ pub(super) struct Kustomization {
     /// Its file.
     pub(super) path: PathBuf,
     /// Null if it cannot be parsed, which is for kustomize to report.
-    content: Value,
+    content: Rc<Value>,
+}
+
+/// The files that go into some builds.
+#[derive(Default)]
+pub(super) struct Parts {
+    pub(super) manifests: HashSet<PathBuf>,
+    /// Those that become the text of a ConfigMap or a Secret.
+    pub(super) data: HashSet<PathBuf>,
 }
 
 impl Kustomization {
@@ -51,22 +62,11 @@ impl Kustomization {
         let content = text.ok().and_then(|it| berth_yaml::parse_one(&it).ok()).unwrap_or_default();
         // Flux has a kind of this name, and its objects are often saved under it.
         let is_fluxs = content["apiVersion"].as_str().is_some_and(|it| it.contains("fluxcd.io"));
-        (!is_fluxs).then(|| Self { path: path.to_owned(), content })
+        (!is_fluxs).then(|| Self { path: path.to_owned(), content: content.into() })
     }
 
     pub(super) fn of_folder(folder: &Path) -> Option<Self> {
         FILE_NAMES.iter().find_map(|name| Self::at(&folder.join(name)))
-    }
-
-    /// Those in the folders above a path, the nearest first.
-    pub(super) fn above(path: &Path) -> Vec<Self> {
-        // As far as the path was written, its folders keep the names that the user knows.
-        let whole = fs::canonicalize(path).unwrap_or_default();
-        path.ancestors()
-            .skip(1)
-            .chain(whole.ancestors().skip(1))
-            .filter_map(Self::of_folder)
-            .collect()
     }
 
     /// A component is built only as a part of an overlay.
@@ -81,13 +81,14 @@ impl Kustomization {
     }
 
     /// Adds every file that goes into its build, through its bases and components too.
-    pub(super) fn add_parts_to(&self, parts: &mut HashSet<PathBuf>) {
+    pub(super) fn add_parts_to(&self, parts: &mut Parts) {
         let mut pending = vec![self.clone()];
         while let Some(next) = pending.pop() {
-            if fs::canonicalize(&next.path).is_ok_and(|it| parts.insert(it)) {
+            if fs::canonicalize(&next.path).is_ok_and(|it| parts.manifests.insert(it)) {
+                parts.data.extend(next.data());
                 for path in next.references() {
                     pending.extend(Self::of_folder(&path));
-                    parts.insert(path);
+                    parts.manifests.insert(path);
                 }
             }
         }
@@ -102,9 +103,23 @@ impl Kustomization {
         path.starts_with(self.folder())
     }
 
-    /// The files and folders that it refers to, in any field.
+    /// The files and folders that it refers to, in any field but a generator.
     fn references(&self) -> impl Iterator<Item = PathBuf> {
-        self.paths_in(vec![&self.content])
+        let fields = self.content.as_object().into_iter().flatten();
+        let fields =
+            fields.filter(|(key, it)| !GENERATORS.contains(&key.as_str()) && !it.is_string());
+        self.paths_in(fields.map(|(_, it)| it).collect())
+    }
+
+    /// Its generators' files, each of which is written as `path` or as `key=path`.
+    fn data(&self) -> impl Iterator<Item = PathBuf> {
+        let generators = GENERATORS.iter().filter_map(|it| self.content[it].as_array()).flatten();
+        let files = generators.filter_map(|it| it["files"].as_array()).flatten();
+        files.filter_map(|it| self.resolve(it.as_str()?.rsplit('=').next()?))
+    }
+
+    fn resolve(&self, path: &str) -> Option<PathBuf> {
+        fs::canonicalize(self.folder().join(path)).ok()
     }
 
     fn paths_in<'a>(&'a self, mut pending: Vec<&'a Value>) -> impl Iterator<Item = PathBuf> {
@@ -120,9 +135,7 @@ impl Kustomization {
                 _ => texts.extend(value.as_str()),
             }
         }
-        // A generator's file may be given a key, as in `key=path`.
-        let paths = texts.into_iter().flat_map(|it| [Some(it), it.split_once('=').map(|it| it.1)]);
-        paths.flatten().filter_map(|it| fs::canonicalize(self.folder().join(it)).ok())
+        texts.into_iter().filter_map(|it| self.resolve(it))
     }
 
     pub(super) fn build(&self) -> Result<File, Error> {

@@ -15,7 +15,10 @@ use berth_core::model::text::{count, list};
 use berth_yaml::files;
 use serde_json::Value;
 
-use self::{kustomize::Kustomization, sources::Source};
+use self::{
+    kustomize::{Kustomization, Parts},
+    sources::{Finder, Source},
+};
 use crate::Diagnostic;
 
 /// A file, or what kustomize has built.
@@ -45,7 +48,7 @@ impl File {
 
 /// Whether text that may not be valid has a key that only the files that Berth reads are likely to.
 pub(crate) fn has_known_key(text: &str) -> bool {
-    const KEYS: [&str; 5] = ["apiVersion", "kind", "metadata", "functions", "tolerations"];
+    const KEYS: [&str; 6] = ["apiVersion", "kind", "metadata", "items", "functions", "tolerations"];
     let is_key = |after: &str| after.trim_start_matches(['"', '\'', ' ']).starts_with(':');
     KEYS.iter().any(|key| text.split(key).skip(1).any(is_key))
 }
@@ -68,9 +71,9 @@ impl Input {
     ///
     /// Goes on past a bad file, so that every error is reported at once.
     pub fn read(paths: &[PathBuf], kustomized: &[PathBuf]) -> Self {
-        let (mut input, mut all) = (Self::default(), Vec::new());
+        let (mut input, mut finder, mut all) = (Self::default(), Finder::default(), Vec::new());
         for path in paths {
-            match sources::of(path) {
+            match finder.sources(path) {
                 Ok(sources) => all.extend(sources),
                 Err(error) => input.errors.push(Diagnostic::unreadable(path, &error)),
             }
@@ -93,29 +96,34 @@ impl Input {
         Self { files: vec![Arc::new(File::new(name, text))], ..Self::default() }
     }
 
-    /// Reads each source once, though several paths may lead to it, and no file that a build has.
+    /// Reads each source once, though several paths may lead to it, and no manifest that a build has.
     fn add(&mut self, sources: &[Source]) {
-        let (mut files, mut builds) = (HashSet::new(), HashSet::new());
-        for source in sources {
-            if let Source::Build(kustomization) = source {
-                kustomization.add_parts_to(&mut files);
-            }
-        }
         // A pipe has no path of its own.
-        let is_new = |seen: &mut HashSet<_>, path: &Path| {
-            fs::canonicalize(path).map_or(true, |it| seen.insert(it))
-        };
+        let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let (mut parts, mut named) = (Parts::default(), HashSet::new());
         for source in sources {
             match source {
-                Source::Build(it) if is_new(&mut builds, &it.path) => self.build(it),
-                Source::Named(path) if is_new(&mut files, path) => self.add_file(path, false),
-                Source::Found(path) if is_new(&mut files, path) => self.add_file(path, true),
+                Source::Build(kustomization) => kustomization.add_parts_to(&mut parts),
+                Source::Named(path) => named.extend([real(path)]),
                 _ => {}
             }
         }
+        let (Parts { manifests: mut seen, data }, mut built) = (parts, HashSet::new());
+        for source in sources {
+            match source {
+                Source::Build(it) if built.insert(real(&it.path)) => self.build(it),
+                Source::Named(path) | Source::Found(path) if seen.insert(real(path)) => {
+                    // A shell's `app/*.yaml` names a generator's files too.
+                    let file = real(path);
+                    self.add_file(path, !named.contains(&file) || data.contains(&file));
+                }
+                _ => {}
+            }
+        }
+        seen.extend(data);
         for source in sources {
             if let Source::Kustomized(path) = source
-                && is_new(&mut files, path)
+                && seen.insert(real(path))
             {
                 self.unbuilt.insert(files::name(path));
             }

@@ -1,7 +1,7 @@
 //! What each path on a command line stands for.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -20,33 +20,48 @@ pub(super) enum Source {
     Kustomized(PathBuf),
 }
 
-pub(super) fn of(path: &Path) -> Result<Vec<Source>, files::Error> {
-    if let Some(own) = Kustomization::at(path) {
-        return Ok(vec![build(own, path.to_owned())]);
-    }
-    if let Some(own) = Kustomization::of_folder(path) {
-        let beside = files::expand(path).unwrap_or_default().into_iter().map(Source::Kustomized);
-        return Ok((!own.is_component())
-            .then_some(Source::Build(own))
-            .into_iter()
-            .chain(beside)
-            .collect());
-    }
-    let (paths, above) = (files::expand(path)?, Kustomization::above(path));
-    let patches: HashMap<_, _> =
-        above.iter().rev().flat_map(|it| it.patches().map(move |patch| (patch, it))).collect();
-    let below: Vec<_> = paths.iter().filter_map(|it| Kustomization::at(it)).collect();
-    let loose = if path.is_dir() { Source::Found } else { Source::Named };
-    let file = |path: PathBuf| {
-        let owner = fs::canonicalize(&path).ok().and_then(|it| patches.get(&it).copied());
-        match owner {
-            Some(kustomization) => build(kustomization.clone(), path),
-            None if below.iter().any(|it| it.contains(&path)) => Source::Kustomized(path),
-            None => loose(path),
+/// Remembers each folder's patches, since a hook may name hundreds of them.
+#[derive(Default)]
+pub(super) struct Finder {
+    patches: HashMap<PathBuf, Option<(Kustomization, HashSet<PathBuf>)>>,
+}
+
+impl Finder {
+    pub(super) fn sources(&mut self, path: &Path) -> Result<Vec<Source>, files::Error> {
+        if let Some(own) = Kustomization::at(path) {
+            return Ok(vec![build(own, path.to_owned())]);
         }
-    };
-    let overlays = kustomize::outermost(&below).cloned().map(Source::Build);
-    Ok(paths.into_iter().map(file).chain(overlays).collect())
+        if let Some(own) = Kustomization::of_folder(path) {
+            let beside =
+                files::expand(path).unwrap_or_default().into_iter().map(Source::Kustomized);
+            let own = (!own.is_component()).then_some(Source::Build(own));
+            return Ok(own.into_iter().chain(beside).collect());
+        }
+        let paths = files::expand(path)?;
+        let below: Vec<_> = paths.iter().filter_map(|it| Kustomization::at(it)).collect();
+        let loose = if path.is_dir() { Source::Found } else { Source::Named };
+        let file = |file: PathBuf| match self.patched_by(&file, path) {
+            Some(kustomization) => build(kustomization, file),
+            None if below.iter().any(|it| it.contains(&file)) => Source::Kustomized(file),
+            None => loose(file),
+        };
+        let overlays = kustomize::outermost(&below).cloned().map(Source::Build);
+        Ok(paths.into_iter().map(file).chain(overlays).collect())
+    }
+
+    /// The nearest kustomization above the path that was `named`, of those that have `file` as a patch.
+    fn patched_by(&mut self, file: &Path, named: &Path) -> Option<Kustomization> {
+        let (file, whole) = (fs::canonicalize(file).ok()?, fs::canonicalize(named).ok()?);
+        // As far as the path was written, its folders keep the names that the user knows.
+        named.ancestors().skip(1).chain(whole.ancestors().skip(1)).find_map(|folder| {
+            let known = self.patches.entry(folder.to_owned()).or_insert_with(|| {
+                let kustomization = Kustomization::of_folder(folder)?;
+                let patches = kustomization.patches().collect();
+                Some((kustomization, patches))
+            });
+            known.as_ref().filter(|(_, patches)| patches.contains(&file)).map(|it| it.0.clone())
+        })
+    }
 }
 
 /// For the file of a kustomization, or one of its patches.

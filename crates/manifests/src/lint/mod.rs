@@ -14,6 +14,7 @@ mod subject;
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     iter::repeat_n,
+    path::Path,
 };
 
 use berth_core::model::{kind::Kind, release::Release, text::list};
@@ -21,6 +22,7 @@ use berth_simulator::snapshot::{Loader, NotChecked};
 
 use self::{
     context::{FileFacts, LintContext},
+    overlays::Build,
     subject::Subject,
 };
 use crate::{
@@ -89,10 +91,22 @@ pub fn lint(input: &Input, cluster: Loader, options: Options) -> Report {
         report: Report { has_documents: !read.is_empty(), unread, ..Report::default() },
         unknown: BTreeMap::new(),
     };
-    let (builds, loose): (Vec<_>, Vec<_>) =
-        read.chunk_by(Packed::is_beside).partition(|it| it.iter().any(Packed::is_built));
-    let defined: Vec<_> = builds.iter().map(|it| defined_by(it, options.namespace)).collect();
-    let groups = overlays::groups(&defined);
+    let (mut loose, mut builds, mut outlines) = (Vec::new(), Vec::new(), Vec::new());
+    for file in read.chunk_by(Packed::is_beside) {
+        if let Some(path) = file.first().and_then(Packed::kustomization) {
+            let defines = defined_by(file, options.namespace);
+            outlines.push(Build { kustomization: Path::new(path), defines });
+            builds.push(file);
+        } else {
+            loose.push(file);
+        }
+    }
+    let groups = overlays::groups(&outlines);
+    if groups.len() > 1 {
+        linter.report.not_checked.insert(
+            "which overlays share a cluster; each is checked with the builds whose paths are most like its own",
+        );
+    }
     for (index, (group, cluster)) in groups.iter().zip(repeat_n(cluster, groups.len())).enumerate()
     {
         let files = |positions: &[usize], has_loose: bool| -> Vec<_> {

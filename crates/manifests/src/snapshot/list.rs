@@ -48,13 +48,15 @@ impl Items {
         let is_typed = members
             .get("kind")
             .is_some_and(|kind| members.contains_key("apiVersion") || kind == "List");
-        // A tool that was refused a list may have saved the refusal in its place.
-        let is_refusal = members.get("kind").is_some_and(|kind| kind == "Status");
-        if is_refusal
-            || !is_typed
-                && !members.contains_key("items")
-                && !members.contains_key(VERSION_KEY)
-                && is_foreign(&members.clone().into())
+        if members.get("kind").is_some_and(|kind| kind == "Status") {
+            cover_refusal(&members, loader);
+            found.has_foreign = true;
+            return Ok(());
+        }
+        if !is_typed
+            && !members.contains_key("items")
+            && !members.contains_key(VERSION_KEY)
+            && is_foreign(&members.clone().into())
         {
             found.has_foreign = true;
             return Ok(());
@@ -96,6 +98,15 @@ pub(super) fn check_version(list: &Map<String, Value>) -> Result<(), Error> {
 fn item_type(list: &Map<String, Value>) -> Option<(&str, &str)> {
     let kind = list.get("kind")?.as_str()?.strip_suffix("List").filter(|it| !it.is_empty())?;
     Some((list.get("apiVersion")?.as_str()?, kind))
+}
+
+/// Records the refusal that a tool has saved in place of a list.
+fn cover_refusal(status: &Map<String, Value>, loader: &mut Loader) {
+    let resource = status.get("details").and_then(|it| it["kind"].as_str());
+    if let Some(kind) = Kind::ALL.iter().find(|it| resource == Some(it.plural())) {
+        let why = format!("whoever wrote the snapshot was refused a list of {}", kind.plural());
+        loader.cover(*kind, Coverage::failed(why));
+    }
 }
 
 /// Records what a list says about the kinds that it covers.

@@ -26,6 +26,9 @@ fn check(subject: &Subject, report: &mut Reporter) {
         let (wanted, fix) = match (wanted, value) {
             (Shape::Text, Value::Bool(_) | Value::Number(_)) => continue,
             (Shape::List(_), _) => ("a list", "begin each item with a dash"),
+            (Shape::Record(_) | Shape::Map(_), Value::String(it)) if it.contains(":\u{a0}") => {
+                ("a map", "it has a no-break space after a colon; use a space")
+            }
             (Shape::Record(_) | Shape::Map(_), _) => {
                 ("a map", "write key: value pairs, with a space after each colon and no dashes")
             }
