@@ -49,6 +49,9 @@ fn anti_affine(workloads: u32) -> Result<[String; 2]> {
     const NODES: u32 = 200;
     let (mut cluster, mut manifests) =
         ((0..NODES).map(large::node).collect::<Vec<_>>(), Vec::new());
+    // With the pods of only one namespace, it would be taken for a part of a cluster.
+    let dns = large::workload("ReplicaSet", "kube-system", "dns", &large::template("dns", 1));
+    cluster.extend([large::pod(&dns, "dns-0", Some(2)), dns]);
     for index in 0..workloads {
         let name = format!("service-{index}");
         let mut template = large::template(&name, 0);
