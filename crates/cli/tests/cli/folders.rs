@@ -131,13 +131,13 @@ fn a_hook_may_append_files_that_hold_nothing_to_check() {
 fn links_are_followed_and_each_file_is_read_once() {
     let folder = tempfile::tempdir().unwrap();
     let at = |path: &str| folder.path().join(path);
-    for name in ["shared", "env"] {
+    for name in ["common", "env"] {
         std::fs::create_dir(at(name)).unwrap();
     }
-    std::fs::write(at("shared/app.yaml"), APP).unwrap();
+    std::fs::write(at("common/app.yaml"), APP).unwrap();
     for (link, target) in [
-        ("env/one", "../shared"),
-        ("env/two", "../shared"),
+        ("env/one", "../common"),
+        ("env/two", "../common"),
         ("env/loop", "."),
         ("env/up", ".."),
         ("env/.#lock.yaml", "absent"),
@@ -147,10 +147,10 @@ fn links_are_followed_and_each_file_is_read_once() {
     }
     let render = |more: &str| berth(&format!("render -f {}{more}", at("env").display()), &[]);
     assert_eq!(render("").stdout, APP);
-    assert_eq!(render(&format!(" -f {}", at("shared/app.yaml").display())).stdout, APP);
-    std::fs::write(at("shared/bad.yaml"), "kind: [").unwrap();
+    assert_eq!(render(&format!(" -f {}", at("common/app.yaml").display())).stdout, APP);
+    std::fs::write(at("common/bad.yaml"), "kind: [").unwrap();
     let whole = berth(&format!("render -f {}", folder.path().display()), &[]).errors(2);
-    assert!(whole.contains("shared/bad.yaml"), "a file goes by its own path: {whole}");
+    assert!(whole.contains("common/bad.yaml"), "a file goes by its own path: {whole}");
     std::os::unix::fs::symlink("absent", at("env/gone.yaml")).unwrap();
     assert!(render("").errors(2).contains("gone.yaml: cannot be read"));
 }

@@ -59,7 +59,7 @@ pub struct Input {
     pub(crate) files: Vec<Arc<File>>,
     /// Why others could not be read.
     pub(crate) errors: Vec<Diagnostic>,
-    /// The files in folders that are some other tool's, and are not even text.
+    /// The files in folders that are some other tool's, and are not UTF-8.
     pub(crate) passed_over: Vec<String>,
     /// The files that only kustomize would read, and that are in none of its builds.
     unbuilt: BTreeSet<String>,

@@ -109,6 +109,7 @@ pub fn lint(input: &Input, cluster: Loader, options: Options) -> Report {
     }
     for (index, (group, cluster)) in groups.iter().zip(repeat_n(cluster, groups.len())).enumerate()
     {
+        // The first group checks the files that were not built. To the others they are context.
         let files = |positions: &[usize], has_loose: bool| -> Vec<_> {
             let loose = loose.iter().filter(|_| has_loose);
             loose.chain(positions.iter().map(|it| &builds[*it])).copied().collect()

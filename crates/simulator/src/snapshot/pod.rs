@@ -7,8 +7,7 @@ use std::{
     time::Duration,
 };
 
-use berth_api::names::{DEFAULT_SCHEDULER, REPLACES_LABEL};
-use berth_api::names::{SCHEDULER_ACCOUNT, SCHEDULER_LABEL};
+use berth_api::names::{DEFAULT_SCHEDULER, REPLACES_LABEL, SCHEDULER_ACCOUNT, SCHEDULER_LABEL};
 use berth_core::{
     admission::drift,
     model::{
